@@ -1,0 +1,1 @@
+"""Training recipes. Each file has `get_config(variant)`."""

@@ -1,0 +1,70 @@
+"""HSSAS, an extractive summarizer: Al-Sabahi, Zuping and Nadher (2018).
+
+hsa --config hssas:cpu --workdir DIR --config.data.train=PATHS --config.data.validation=PATHS
+"""
+
+from typing import Any
+
+from ml_collections import ConfigDict
+
+from hsa_jax.config import HIERARCHICAL, TINY, defaults, select
+
+BASE = {
+    "data": {"max_tokens": 1024, "max_words": 50},
+    "train": {"batch_size": 64, "validate_every": 300},
+    "stages": {"extraction": {"steps": 1500}},
+}
+
+
+def _poster(sentences: int, words: int, embedding: int, samples: int, head: str) -> dict[str, Any]:
+    """A row of Maliniak and Stern's poster, for 15 epochs. What it does not state is as in BASE."""
+    sizes = {
+        "max_sentences": sentences,
+        "max_words": words,
+        "row_length": words,
+        "max_tokens": sentences * words,
+    }
+    return {
+        "data": {**sizes, "limit": samples},
+        "model": {"embedding": embedding, "head": head, "head_input": "pooled"},
+        "stages": {"extraction": {"steps": 15 * samples // 64}},
+    }
+
+
+VARIANTS: dict[str, dict[str, Any]] = {
+    "cpu": {
+        "data": {"max_tokens": 768, "max_sentences": 40},
+        "train": {"batch_size": 32, "validate_every": 600},
+        "stages": {"extraction": {"steps": 2400}},
+    },
+    # The paper starts from 100-d word2vec trained on the corpus: give such a file as data.vectors.
+    "paper": {
+        "data": {"max_sentences": 100, "max_words": 50, "row_length": 102, "max_tokens": 5100},
+        "vocabulary": {"size": 150_000},
+        "model": {"embedding": 100, "units": 200, "attention": 400, "head_input": "pooled", "dropout": 0.0},
+        "train": {
+            "optimizer": "adadelta",
+            "learning_rate": 1.0,
+            "schedule": "constant",
+            "warmup": 0.0,
+            "weight_decay": 0.0,
+            "clip_norm": 5.0,
+            "validate_every": 2000,
+        },
+        "stages": {"extraction": {"steps": 45_000}},
+        "decoding": {"block_trigrams": False},
+    },
+    "poster1": _poster(40, 30, 50, 10_000, "structured"),
+    "poster2": _poster(10, 40, 300, 20_000, "structured"),
+    "poster3": _poster(40, 30, 50, 10_000, "dense"),
+    "poster4": _poster(10, 40, 300, 20_000, "dense"),
+    "tiny": {
+        "data": {"max_sentences": 10, "max_words": 32, "row_length": 32},
+        "model": {"attention": 16, "position": 4},
+        "stages": {"extraction": {"steps": 60}},
+    },
+}
+
+
+def get_config(variant: str = "") -> ConfigDict:
+    return defaults("hssas", HIERARCHICAL, BASE, TINY if variant == "tiny" else {}, select(variant, VARIANTS))

@@ -1,0 +1,27 @@
+"""Hierarchical LSTM and pointer-generator summarizers in JAX.
+
+model = hsa_jax.load("workdir")
+print(model("The text to summarize ..."))
+"""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from hsa_jax.errors import HsaError
+from hsa_jax.records import Example, Prediction
+
+if TYPE_CHECKING:
+    from hsa_jax.config import load_config
+    from hsa_jax.loading import load
+    from hsa_jax.runs import train
+
+__all__ = ["Example", "HsaError", "Prediction", "load", "load_config", "train"]
+
+# Imported on first use, so that `hsa --help` and worker processes do not pay for JAX.
+_LAZY = {"load": "loading", "load_config": "config", "train": "runs"}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _LAZY:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(importlib.import_module(f"hsa_jax.{_LAZY[name]}"), name)

@@ -1,0 +1,201 @@
+"""The defaults that configs share, and loading, overriding and checking a config."""
+
+import dataclasses
+import math
+import runpy
+from collections.abc import Callable, Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+from ml_collections import ConfigDict
+from ml_collections.config_dict import placeholder
+
+from hsa_jax.errors import HsaError, unknown
+from hsa_jax.records import Decoding
+
+_PACKAGE = Path(__file__).parent
+# configs/ is inside the package once installed, and beside it in a checkout.
+_BUILT_IN = _PACKAGE / "configs" if (_PACKAGE / "configs").is_dir() else _PACKAGE.parent / "configs"
+
+# The fields that a hierarchical encoder and a pointer decoder add. docs/configs.md explains each field.
+HIERARCHICAL = {
+    "data": {"max_sentences": 50, "max_words": 64, "row_length": 128, "oracle_sentences": 3},
+    "model": {"attention": 128, "position": 32, "head": "structured", "head_input": "sentence_lstm"},
+}
+DECODER = {
+    "data": {"max_summary": 100},
+    "model": {
+        "intra_temporal": True,
+        "intra_decoder": True,
+        "pointer": True,
+        "output": "narrow",
+        "continuation": 0,
+    },
+}
+# The sizes of every `:tiny` variant.
+TINY = {
+    "data": {"train": "demo:train", "validation": "demo:validation", "max_tokens": 192},
+    "vocabulary": {"size": 600},
+    "model": {"embedding": 32, "units": 16, "dropout": 0.1},
+    "compute": {"dtype": "float32"},
+    "train": {
+        "batch_size": 16,
+        "learning_rate": 0.01,
+        "log_every": 10,
+        "buckets": {"source": 1, "target": 1},
+    },
+    "decoding": {"max_length": 40},
+}
+
+
+def defaults(system: str, *changes: Mapping[str, Any]) -> ConfigDict:
+    """The shared defaults, with each of `changes` merged in."""
+    decoding = {
+        setting.name: placeholder(setting.metadata["kind"]) if setting.default is None else setting.default
+        for setting in dataclasses.fields(Decoding)
+    }
+    config = ConfigDict(
+        {
+            "system": system,
+            "seed": 0,
+            "init_from": placeholder(str),
+            "data": {
+                "train": placeholder(str),
+                "validation": placeholder(str),
+                "document_field": placeholder(str),
+                "summary_field": placeholder(str),
+                "limit": placeholder(int),
+                "vectors": placeholder(str),
+                "max_tokens": 768,
+            },
+            "vocabulary": {"kind": "words", "size": 20_000},
+            "model": {"embedding": 128, "units": 128, "dropout": 0.2, "freeze_embedding": False},
+            "compute": {"dtype": "auto", "recurrence": "auto"},
+            "train": {
+                "steps": placeholder(int),
+                "batch_size": 32,
+                "buckets": {"source": 3, "target": 2},
+                "optimizer": "adam",
+                "learning_rate": 2e-3,
+                "schedule": "cosine",
+                "warmup": 0.04,
+                "weight_decay": 0.05,
+                "clip_norm": 1.0,
+                "max_nonfinite": 5,
+                "best_by": "rouge1",
+                "patience": 5,
+                "validation_size": 1000,
+                "validate_every": 1000,
+                "checkpoint_every": 500,
+                "log_every": 50,
+            },
+            "stages": {},
+            "decoding": decoding,
+        }
+    )
+    for change in changes:
+        config.update(ConfigDict(change))
+    return config
+
+
+def select(variant: str, variants: Mapping[str, Mapping[str, Any]]) -> Mapping[str, Any]:
+    """A variant's changes; none for the empty name."""
+    if variant and variant not in variants:
+        raise unknown("variant", variant, variants)
+    return variants.get(variant, {})
+
+
+def built_in() -> list[str]:
+    return sorted(path.stem for path in _BUILT_IN.glob("[!_]*.py"))
+
+
+def load_config(name: str, overrides: Mapping[str, Any] | None = None) -> ConfigDict:
+    """The config `NAME[:VARIANT]` or `FILE.py[:VARIANT]`, with fields such as "train.steps" overridden."""
+    file, variant = (name, "") if name.endswith(".py") or ":" not in name else name.rsplit(":", 1)
+    if not file.endswith(".py") and file not in built_in():
+        raise unknown("config", file, built_in())
+    path = Path(file) if file.endswith(".py") else _BUILT_IN / f"{file}.py"
+    if not path.is_file():
+        raise HsaError(f"no such config file: {path}")
+    try:
+        config = runpy.run_path(str(path))["get_config"](variant)
+        config.lock()
+    except HsaError:
+        raise
+    except Exception as error:
+        raise HsaError(f"{path}: get_config(variant) failed: {type(error).__name__}: {error}") from error
+    for field, value in (overrides or {}).items():
+        _override(config, field, value)
+    return config
+
+
+def flatten(tree: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    """The leaves of nested dicts, by dotted name."""
+    for name, value in tree.items():
+        if isinstance(value, Mapping):
+            yield from flatten(value, f"{prefix}{name}.")
+        else:
+            yield f"{prefix}{name}", value
+
+
+def _override(config: ConfigDict, field: str, value: Any) -> None:
+    fields = dict(flatten(config.to_dict()))
+    if field not in fields:
+        raise unknown("config field", field, fields)
+    parent, _, name = field.rpartition(".")
+    section = config[parent] if parent else config
+    kind = section.get_type(name)
+    try:
+        if isinstance(value, str) and kind is bool:
+            value = {"true": True, "1": True, "false": False, "0": False}[value.lower()]
+        elif isinstance(value, str | Path):
+            value = kind(value)
+        section[name] = value
+    except (KeyError, TypeError, ValueError):
+        raise HsaError(f"{field} must be of type {kind.__name__}, not {value!r}") from None
+
+
+_CHOICES = {
+    "vocabulary.kind": ("words", "subwords"),
+    "model.head": ("structured", "dense"),
+    "model.head_input": ("pooled", "sentence_lstm"),
+    "model.output": ("tied", "narrow", "free"),
+    "compute.dtype": ("auto", "float32", "bfloat16"),
+    "compute.recurrence": ("auto", "fused", "hoisted"),
+    "train.optimizer": ("adam", "adadelta"),
+    "train.schedule": ("cosine", "constant"),
+    "train.best_by": ("rouge1", "rouge2", "rougeL", "rougeLsum"),
+}
+_Range = tuple[str, Callable[[float], bool]]
+_POSITIVE: _Range = ("above 0", lambda value: 0 < value < math.inf)
+_RANGES: dict[str, _Range] = {
+    **dict.fromkeys(
+        ("model.dropout", "train.warmup"), ("at least 0 and below 1", lambda value: 0 <= value < 1)
+    ),
+    **dict.fromkeys(
+        ("model.continuation", "model.extraction_weight", "train.weight_decay", "train.patience"),
+        ("at least 0", lambda value: 0 <= value < math.inf),
+    ),
+    "seed": ("from 0 to 2147483647", lambda value: 0 <= value < 2**31),
+    "vocabulary.size": ("at least 10", lambda value: value >= 10),
+}
+
+
+def check(config: ConfigDict) -> None:
+    """Refuses values that cannot work, before any time is spent. A number is positive unless listed above."""
+    Decoding(**config.decoding)
+    for field, value in flatten(config.to_dict()):
+        if field in _CHOICES and value not in _CHOICES[field]:
+            raise unknown(field, value, _CHOICES[field])
+        wanted, holds = _RANGES.get(field, _POSITIVE)
+        if type(value) in (int, float) and not field.startswith("decoding.") and not holds(value):
+            raise HsaError(f"{field} must be {wanted}, not {value}")
+    data = config.data
+    for split in ("train", "validation"):
+        if not data[split]:
+            raise HsaError(f"no {split} data: give --config.data.{split}=PATHS")
+    if "row_length" in data and (data.max_tokens % data.row_length or data.max_words > data.row_length):
+        raise HsaError(
+            f"data.row_length ({data.row_length}) must divide data.max_tokens ({data.max_tokens}) "
+            f"and be at least data.max_words ({data.max_words})"
+        )

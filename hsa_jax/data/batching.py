@@ -1,0 +1,67 @@
+"""Length-bucketed batches that depend only on the seed and the step."""
+
+import functools
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+from jaxtyping import Int
+
+from hsa_jax.data.cache import Dataset
+from hsa_jax.protocols import Arrays
+
+_LEAST_BATCHES_A_BUCKET = 30  # a smaller bucket would not repay its compilation
+
+
+def collate(examples: Sequence[Arrays], rows: int, widths: Mapping[str, int]) -> Arrays:
+    """Each field as [rows, width], padded with 0."""
+    batch = {name: np.zeros((rows, width), np.int32) for name, width in widths.items()}
+    for row, example in enumerate(examples):
+        for name, array in batch.items():
+            array[row, : len(example[name])] = example[name]
+    return batch
+
+
+class Batches:
+    """An endless sequence in which each epoch holds every example once.
+
+    `buckets` says into how many quantiles of its length each field divides the examples. All batches
+    of a bucket have one shape, so the step is compiled once a bucket.
+    """
+
+    def __init__(self, dataset: Dataset, size: int, buckets: Mapping[str, int], seed: int) -> None:
+        self.dataset, self.size, self.seed = dataset, size, seed
+        groups = [np.arange(len(dataset))]
+        for name in sorted(buckets.keys() & dataset.lengths.keys()):
+            groups = [part for group in groups for part in self._divide(group, name, buckets[name])]
+        self._groups = groups
+        self.widths = [{name: int(n[group].max()) for name, n in dataset.lengths.items()} for group in groups]
+        self._plan = functools.lru_cache(2)(self._plan_epoch)
+        self.steps_per_epoch = len(self._plan(0))
+
+    def __getitem__(self, step: int) -> Arrays:
+        bucket, indices = self.members(step)
+        return collate([self.dataset[index] for index in indices], self.size, self.widths[bucket])
+
+    def members(self, step: int) -> tuple[int, Int[np.ndarray, " B"]]:
+        """The bucket and the examples of a step, counted from 0."""
+        epoch, index = divmod(step, self.steps_per_epoch)
+        return self._plan(epoch)[index]
+
+    def _divide(self, group: Int[np.ndarray, " N"], name: str, parts: int) -> list[Int[np.ndarray, " N"]]:
+        parts = min(parts, max(1, len(group) // (self.size * _LEAST_BATCHES_A_BUCKET)))
+        lengths = self.dataset.lengths[name][group]
+        bounds = np.unique(np.quantile(lengths, np.arange(1, parts + 1) / parts, method="lower"))
+        # Where most examples fill the limit, quantiles coincide with it: divide the shorter ones instead.
+        if len(bounds) < parts and len(shorter := lengths[lengths < bounds[-1]]):
+            bounds = np.unique(np.quantile(shorter, np.arange(1, parts) / (parts - 1), method="lower"))
+        bucket = np.searchsorted(bounds, lengths)
+        return [group[bucket == index] for index in np.unique(bucket)]
+
+    def _plan_epoch(self, epoch: int) -> list[tuple[int, Int[np.ndarray, " B"]]]:
+        rng = np.random.default_rng([self.seed, epoch])
+        batches = [
+            (bucket, indices)
+            for bucket, group in enumerate(self._groups)
+            for indices in np.array_split(rng.permutation(group), -(-len(group) // self.size))
+        ]
+        return [batches[index] for index in rng.permutation(len(batches))]

@@ -1,0 +1,119 @@
+"""Vocabularies and features, prepared once and kept on disk under a key of content and settings."""
+
+import contextlib
+import functools
+import hashlib
+import json
+import shutil
+from collections import Counter
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+import numpy as np
+from filelock import FileLock
+from jaxtyping import Int
+
+from hsa_jax.data.readers import Corpus
+from hsa_jax.errors import HsaError
+from hsa_jax.files import cache_folder
+from hsa_jax.parallel import map_chunks
+from hsa_jax.protocols import Arrays, Featurizer
+from hsa_jax.records import Example
+from hsa_jax.text.vocabulary import Vocabulary
+
+_VERSION = 1  # raise it whenever the same text and settings would give other features
+_MOST_DISTINCT_WORDS = 1_000_000  # beyond this the rarer half is forgotten, which bounds memory
+
+
+class Dataset:
+    """Memory-mapped examples. A field is two files of int32: all its values, and each example's length."""
+
+    def __init__(self, folder: Path) -> None:
+        self.counts = Counter[str](json.loads((folder / "counts.json").read_text()))
+        names = sorted(path.stem for path in folder.glob("*.values"))
+        self.lengths: dict[str, Int[np.ndarray, " N"]] = {
+            name: np.fromfile(folder / f"{name}.lengths", np.int32) for name in names
+        }
+        self._ends = {name: np.cumsum(lengths, dtype=np.int64) for name, lengths in self.lengths.items()}
+        self._values = {
+            name: np.asarray(np.memmap(folder / f"{name}.values", np.int32, "r")) for name in names
+        }
+
+    def __len__(self) -> int:
+        return self.counts["kept"]
+
+    def __getitem__(self, index: int) -> Arrays:
+        return {
+            name: self._values[name][ends[index] - self.lengths[name][index] : ends[index]]
+            for name, ends in self._ends.items()
+        }
+
+
+def build_vocabulary(corpus: Corpus, kind: type[Vocabulary], size: int) -> Vocabulary:
+    def write(folder: Path) -> None:
+        counts = Counter[str]()
+        for chunk in map_chunks(functools.partial(_count_words, kind), corpus):
+            counts.update(chunk)
+            if len(counts) > _MOST_DISTINCT_WORDS:
+                counts = Counter(dict(counts.most_common(_MOST_DISTINCT_WORDS // 2)))
+        if not counts:
+            raise HsaError(f"{corpus.paths} has no text")
+        (folder / kind.filename).write_bytes(kind.build(counts, size).data)
+
+    return kind((_cached([corpus.fingerprint(), kind.filename, size], write) / kind.filename).read_bytes())
+
+
+def prepare(corpus: Corpus, featurizer: Featurizer) -> Dataset:
+    def write(folder: Path) -> None:
+        counts = Counter[str]()
+        for columns, chunk_counts in map_chunks(functools.partial(_featurize, featurizer), corpus):
+            counts.update(chunk_counts)
+            for name, column in columns.items():
+                with (folder / name).open("ab") as file:
+                    file.write(column.astype(np.int32).tobytes())
+        if not counts["kept"]:
+            raise HsaError(f"no record of {corpus.paths} has both a document and a summary")
+        (folder / "counts.json").write_text(json.dumps(counts))
+
+    return Dataset(_cached([corpus.fingerprint(), featurizer.identity], write))
+
+
+def _count_words(kind: type[Vocabulary], examples: Sequence[Example]) -> Counter[str]:
+    # Words never span white space, so each distinct run of characters need be split only once.
+    runs = Counter[str]()
+    for example in examples:
+        runs.update(f"{example.document} {example.summary}".split())
+    counts = Counter[str]()
+    for run, count in runs.items():
+        for word in kind.words(run):
+            counts[word] += count
+    return counts
+
+
+def _featurize(featurizer: Featurizer, examples: Sequence[Example]) -> tuple[Arrays, Counter[str]]:
+    """What to append to each file, and the counts."""
+    kept, counts = [], Counter[str]()
+    for features in map(featurizer, examples):
+        counts.update(features.counts)
+        if features.arrays is not None:
+            kept.append(features.arrays)
+    columns = {}
+    for name in kept[0] if kept else ():
+        columns[f"{name}.values"] = np.concatenate([arrays[name] for arrays in kept])
+        columns[f"{name}.lengths"] = np.array([len(arrays[name]) for arrays in kept])
+    return columns, counts
+
+
+def _cached(key: object, write: Callable[[Path], None]) -> Path:
+    """The folder for `key`. It appears only once `write` has filled it."""
+    name = hashlib.sha256(json.dumps([_VERSION, key], sort_keys=True).encode()).hexdigest()[:32]
+    folder = cache_folder("prepared") / name
+    draft = folder.with_suffix(".draft")
+    with FileLock(folder.with_suffix(".lock")), contextlib.ExitStack() as cleanup:
+        if not folder.exists():
+            shutil.rmtree(draft, ignore_errors=True)  # left by a killed run
+            draft.mkdir()
+            cleanup.callback(shutil.rmtree, draft, ignore_errors=True)
+            write(draft)
+            draft.rename(folder)
+    return folder

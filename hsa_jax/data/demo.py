@@ -1,0 +1,83 @@
+"""A synthetic news corpus, generated from a seed, for the demo and the tests.
+
+Each article hides two facts among filler. Its summary rewords them, so a model has to find the right
+sentences, copy names that it has never seen, and write a few words of its own.
+"""
+
+import random
+from collections.abc import Iterator
+
+from hsa_jax.errors import unknown
+
+PREFIX = "demo:"
+SPLITS = {"train": 2000, "validation": 64, "test": 200}
+
+_SYLLABLES = "ba bel cor da den fi gal hol ja ka lin lo mar mi nor ol pe ra ros sa ta tor ul ven wi".split()  # noqa: SIM905
+_CHOICES = {
+    "day": ("Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday"),
+    "month": ("January", "March", "April", "June", "August", "October", "November"),
+    "building": ("library", "hospital", "bridge", "school", "museum", "stadium", "theatre", "harbour"),
+    "weather": ("storm", "flood", "fire", "landslide", "blizzard"),
+    "race": ("marathon", "regatta", "chess open", "cycling tour", "swimming final"),
+    "goods": ("bicycles", "batteries", "furniture", "glass", "engines", "shoes"),
+}
+# Each story is two (article sentence, summary sentence) pairs.
+_STORIES = (
+    (
+        (
+            "Mayor {name} said on {day} that {town} will build a new {building}.",
+            "{town} plans a new {building}.",
+        ),
+        ("The work should cost {number} million and end in {month}.", "It will cost {number} million."),
+    ),
+    (
+        ("A severe {weather} swept through {town} early on {day}.", "A {weather} hit {town} on {day}."),
+        ("Rescue chief {name} counted {number} damaged homes.", "{number} homes were damaged, says {name}."),
+    ),
+    (
+        ("To loud applause, {name} won the {race} in {town} on {day}.", "{name} wins the {town} {race}."),
+        ("The winner finished ahead of {number} other entrants.", "The winner beat {number} rivals."),
+    ),
+    (
+        (
+            "The firm {name} is opening a factory for {goods} in {town}.",
+            "{name} will make {goods} in {town}.",
+        ),
+        ("It expects to hire {number} workers before {month}.", "The factory brings {number} jobs."),
+    ),
+)
+_FILLER = (
+    "The road to {town} was quiet on {day}.",
+    "A local shopkeeper, {name}, declined to comment.",
+    "The weather is usually mild in {month}.",
+    "About {number} people follow the town's newsletter.",
+    "Residents talked about it outside the old {building}.",
+    "More details are expected on {day}.",
+    "The nearest railway station is in {town}.",
+    "This report was edited by {name}.",
+)
+
+
+def records(name: str) -> Iterator[dict[str, str]]:
+    """The records of `demo:train`, `demo:validation` or `demo:test`."""
+    split = name.removeprefix(PREFIX)
+    if split not in SPLITS:
+        raise unknown("demo split", split, SPLITS)
+    for index in range(SPLITS[split]):
+        record_id = f"synthetic-{split}-{index}"
+        yield {"id": record_id, **_article(random.Random(record_id))}
+
+
+def _article(rng: random.Random) -> dict[str, str]:
+    story, facts = rng.choice(_STORIES), _facts(rng)
+    sentences = [filler.format(**_facts(rng)) for filler in rng.sample(_FILLER, rng.randint(3, 5))]
+    places = sorted(rng.sample(range(len(sentences) + 2), 2))
+    for place, (sentence, _) in zip(places, story, strict=True):
+        sentences.insert(place, sentence.format(**facts))
+    return {"document": " ".join(sentences), "summary": "\n".join(s.format(**facts) for _, s in story)}
+
+
+def _facts(rng: random.Random) -> dict[str, object]:
+    name, town = ("".join(rng.sample(_SYLLABLES, 3)).title() for _ in range(2))
+    chosen = {slot: rng.choice(words) for slot, words in _CHOICES.items()}
+    return {"name": name, "town": town, "number": rng.randint(12, 99), **chosen}

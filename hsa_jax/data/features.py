@@ -1,0 +1,114 @@
+"""Documents and summaries as arrays.
+
+source    [T]  token ids, laid out by `packing.place`; unknown words get ids from V up, for copying
+sentence  [T]  each token's sentence, from 1
+labels    [S]  1 for the oracle's sentences
+target    [U]  the summary, with BREAK between its sentences and STOP after it
+"""
+
+import hashlib
+from dataclasses import dataclass
+
+import numpy as np
+
+from hsa_jax.data.labels import oracle
+from hsa_jax.data.packing import place
+from hsa_jax.protocols import Arrays, Features
+from hsa_jax.records import Example, Span
+from hsa_jax.text.sentences import sentence_spans, sentence_texts, summary_sentences
+from hsa_jax.text.tokens import BREAK, STOP, UNKNOWN
+from hsa_jax.text.vocabulary import Vocabulary
+
+
+@dataclass(frozen=True)
+class Source:
+    """The part of a document that a model reads."""
+
+    arrays: Arrays
+    spans: list[Span]  # for each sentence read: where it is in the document,
+    texts: list[str]  # its text,
+    places: list[range]  # and where it is in the arrays
+    extended: dict[str, int]  # the ids of this document's unknown words
+    truncated: bool  # the end of the document was not reached
+    cut_sentences: int
+
+
+@dataclass(frozen=True)
+class DocumentFeaturizer:
+    vocabulary: Vocabulary
+    max_tokens: int
+    max_sentences: int
+    max_words: int  # tokens a sentence
+    row_length: int
+    max_summary: int  # 0 for no target
+    oracle_sentences: int  # 0 for no labels
+
+    @property
+    def identity(self) -> object:
+        return {**vars(self), "vocabulary": hashlib.sha256(self.vocabulary.data).hexdigest()}
+
+    def __call__(self, example: Example) -> Features:
+        if not example.document.strip() or not example.summary.strip():
+            return Features(None, {"skipped": 1})
+        source = self.read(example.document)
+        arrays, tokens = dict(source.arrays), source.arrays["source"]
+        counts = {
+            "kept": 1,
+            "truncated documents": int(source.truncated),
+            "truncated sentences": source.cut_sentences,
+            "tokens": int(np.count_nonzero(tokens)),
+            "unknown tokens": int(np.count_nonzero(tokens >= len(self.vocabulary))),
+        }
+        if self.oracle_sentences:
+            arrays["labels"] = np.zeros(len(source.texts), np.int32)
+            arrays["labels"][oracle(source.texts, example.summary, self.oracle_sentences)] = 1
+        if self.max_summary:
+            target = self._target(example.summary, source.extended)
+            arrays["target"] = np.array(target[: self.max_summary], np.int32)  # a cut target has no STOP
+            counts["truncated summaries"] = int(len(target) > self.max_summary)
+        return Features(arrays, counts)
+
+    def read(self, document: str) -> Source:
+        spans = sentence_spans(document)
+        texts = sentence_texts(document, spans[: self.max_sentences])
+        sentences = self._encode_leading(texts)
+        lengths = [min(len(ids), self.max_words) for ids in sentences]
+        places = place(lengths, self.max_tokens, self.row_length)
+
+        size = max(1, *(positions.stop for positions in places))
+        source, sentence = np.zeros((2, size + -size % (self.row_length or 1)), np.int32)
+        extended: dict[str, int] = {}
+        for index, (text, ids, positions) in enumerate(zip(texts, sentences, places, strict=False)):
+            ids = ids[: len(positions)]
+            if UNKNOWN in ids:
+                for offset, word in enumerate(self.vocabulary.words(text)[: len(ids)]):
+                    if ids[offset] == UNKNOWN:
+                        ids[offset] = extended.setdefault(word, len(self.vocabulary) + len(extended))
+            source[positions.start : positions.stop] = ids
+            sentence[positions.start : positions.stop] = index + 1
+
+        count = len(places)
+        cut = [len(positions) < len(ids) for positions, ids in zip(places, sentences, strict=False)]
+        arrays = {"source": source, "sentence": sentence, "labels": np.zeros(count, np.int32)}
+        truncated = count < len(spans) or cut[-1]
+        return Source(arrays, spans[:count], texts[:count], places, extended, truncated, sum(cut))
+
+    def _encode_leading(self, texts: list[str]) -> list[list[int]]:
+        """Encodes no more sentences than can be read."""
+        sentences, total = [], 0
+        for text in texts:
+            sentences += self.vocabulary.encode([text])
+            total += min(len(sentences[-1]), self.max_words)
+            if total >= self.max_tokens:
+                break
+        return sentences
+
+    def _target(self, summary: str, extended: dict[str, int]) -> list[int]:
+        texts, target = summary_sentences(summary), []
+        for text, ids in zip(texts, self.vocabulary.encode(texts), strict=True):
+            if UNKNOWN in ids:
+                ids = [
+                    extended.get(word, i) for word, i in zip(self.vocabulary.words(text), ids, strict=True)
+                ]
+            target += [*ids, BREAK]
+        return [*target[:-1], STOP]

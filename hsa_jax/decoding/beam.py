@@ -1,0 +1,87 @@
+"""Batched beam search."""
+
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import lax
+from jaxtyping import Array, Bool, Float, Int
+
+from hsa_jax.decoding.filters import Rules, Written
+from hsa_jax.layers.compute import NEVER
+from hsa_jax.protocols import Decoder
+from hsa_jax.text.tokens import STOP
+
+
+class _Search(NamedTuple):
+    step: Int[Array, ""]
+    state: Any
+    written: Written
+    log_probs: Float[Array, "B K"]  # of the live hypotheses, best first
+    best: Int[Array, "B U"]  # the best finished hypothesis
+    best_score: Float[Array, " B"]
+    finished: Int[Array, " B"]
+    done: Bool[Array, " B"]
+
+
+def beam_search(
+    decoder: Decoder, memory: Any, state: Any, rules: Rules, width: int, length_penalty: float
+) -> Int[Array, "B U"]:
+    """Each example's best sequence by log-probability / length ** `length_penalty`, padded after STOP.
+
+    A hypothesis finishes when STOP is among its example's `width` best extensions. An example is done
+    once `width` have finished, or no live one can overtake. If none finishes, the best live one is taken.
+    """
+    rows = len(jax.tree.leaves(state)[0])
+
+    def advance(search: _Search) -> _Search:
+        step = search.step
+        log_probs, state = decoder.step(memory, search.state, search.written.last)
+        log_probs = rules.apply(log_probs, search.written, step)
+        stopping = search.log_probs + log_probs[..., STOP]
+        live, parent, token = _best_extensions(search.log_probs, log_probs.at[..., STOP].set(NEVER))
+
+        cutoff = lax.top_k(jnp.concatenate([live, stopping], axis=-1), width)[0][:, -1:]
+        stops = (stopping >= cutoff) & (stopping > NEVER / 2) & ~search.done[:, None]
+        scores = jnp.where(stops, stopping / (step + 1.0) ** length_penalty, NEVER)
+        winner = _reorder(search.written.tokens, scores.argmax(-1, keepdims=True))[:, 0].at[:, step].set(STOP)
+        best = jnp.where((scores.max(-1) > search.best_score)[:, None], winner, search.best)
+        best_score = jnp.maximum(search.best_score, scores.max(-1))
+        finished = search.finished + stops.sum(-1)
+        # Log-probabilities only fall, so a live hypothesis does best by keeping its own to the length limit.
+        hopeless = best_score >= live[:, 0] / float(rules.max_length) ** length_penalty
+        done = search.done | (finished >= width) | hopeless
+
+        state, written = jax.tree.map(lambda array: _reorder(array, parent), (state, search.written))
+        return _Search(
+            step + 1, state, rules.extend(written, token, step), live, best, best_score, finished, done
+        )
+
+    written = rules.begin(rows, width)
+    first = _Search(
+        step=jnp.array(0),
+        state=jax.tree.map(lambda array: jnp.repeat(array, width, axis=1), state),
+        written=written,
+        log_probs=jnp.full((rows, width), NEVER).at[:, 0].set(0),  # the copies of the start must not compete
+        best=written.tokens[:, 0],
+        best_score=jnp.full(rows, NEVER, jnp.float32),
+        finished=jnp.zeros(rows, jnp.int32),
+        done=jnp.zeros(rows, bool),
+    )
+    end = lax.while_loop(lambda search: (search.step < rules.max_length) & ~search.done.all(), advance, first)
+    return jnp.where((end.finished > 0)[:, None], end.best, end.written.tokens[:, 0])
+
+
+def _best_extensions(
+    so_far: Float[Array, "B K"], log_probs: Float[Array, "B K X"]
+) -> tuple[Float[Array, "B K"], Int[Array, "B K"], Int[Array, "B K"]]:
+    """The K best (log-probability, parent, token) of each example."""
+    rows, width, size = log_probs.shape
+    totals, index = lax.top_k((so_far[..., None] + log_probs).reshape(rows, -1), width)
+    return jnp.maximum(totals, NEVER), index // size, index % size
+
+
+def _reorder(array: Array, parent: Int[Array, "B N"]) -> Array:
+    return jax.vmap(lambda hypotheses, index: hypotheses.at[index].get(mode="promise_in_bounds"))(
+        array, parent
+    )

@@ -1,0 +1,79 @@
+"""Scores for predictions, whichever system made them."""
+
+import logging
+from collections.abc import Sequence
+from typing import Any
+
+from hsa_jax import systems
+from hsa_jax.errors import HsaError
+from hsa_jax.evaluation.summarizer import Summarizer
+from hsa_jax.metrics import bootstrap, rouge
+from hsa_jax.metrics.sentence_sets import agreement
+from hsa_jax.parallel import map_chunks
+from hsa_jax.records import Example, Prediction
+
+log = logging.getLogger(__name__)
+
+
+def require_references(examples: Sequence[Example]) -> None:
+    """Scoring only the records that have one would hide a smaller test set."""
+    if missing := [example.id for example in examples if not example.summary.strip()]:
+        raise HsaError(
+            f"{len(missing)} record(s) have no reference summary, the first with id {missing[0]!r}"
+        )
+
+
+def mean_rouge(predictions: Sequence[Prediction], examples: Sequence[Example]) -> dict[str, float]:
+    scores = rouge.rouge([p.summary for p in predictions], [example.summary for example in examples])
+    return dict(zip(rouge.NAMES, scores.mean(0).tolist(), strict=True))
+
+
+def evaluate(
+    predictions: Sequence[Prediction], examples: Sequence[Example], baselines: bool = False
+) -> dict[str, Any]:
+    """The scores of predictions that are in the examples' order. One with an `error` scores 0."""
+    require_references(examples)
+    summaries, references = [p.summary for p in predictions], [example.summary for example in examples]
+    if not any("\n" in text for text in summaries) and 2 * sum("\n" in r for r in references) > len(
+        references
+    ):
+        log.warning("No prediction has a line break, so rougeLsum takes each as one sentence.")
+    scores = rouge.rouge(summaries, references)
+    result: dict[str, Any] = _rounded(dict(zip(rouge.NAMES, scores.mean(0).tolist(), strict=True)))
+
+    answered = [(p, example) for p, example in zip(predictions, examples, strict=True) if p.error is None]
+    extractive = bool(answered) and all(p.sentences is not None and e.document for p, e in answered)
+    oracle = _baseline("oracle", examples) if extractive or baselines else []
+    if extractive:
+        result |= _rounded(
+            agreement([p.sentences or [] for p in predictions], [p.sentences or [] for p in oracle])
+        )
+    result |= {
+        "count": len(examples),
+        "errors": len(examples) - len(answered),
+        "intervals": dict(zip(rouge.NAMES, bootstrap.interval(scores).round(2).tolist(), strict=True)),
+    }
+    if baselines:
+        made = {"lead": _baseline("lead", examples), "oracle": oracle}
+        result["baselines"] = {name: _rounded(mean_rouge(rows, examples)) for name, rows in made.items()}
+    return result | {"settings": _settings(references)}
+
+
+def _settings(references: Sequence[str]) -> dict[str, Any]:
+    settings = {
+        "measure": "F1, 0-100, full length",
+        "tokenizer": "rouge-score",
+        "stemmer": "porter",
+        "intervals": f"95%, {bootstrap.RESAMPLES} bootstrap resamples",
+    }
+    if others := sum(not rouge.is_latin(reference) for reference in references):
+        settings["tokenizer"] += f"; Unicode words, unstemmed, for {others} non-Latin references"
+    return settings
+
+
+def _baseline(name: str, examples: Sequence[Example]) -> list[Prediction]:
+    return [row for rows in map_chunks(Summarizer(systems.untrained(name)), examples) for row in rows]
+
+
+def _rounded(scores: dict[str, float]) -> dict[str, float]:
+    return {name: round(value, 2) for name, value in scores.items()}

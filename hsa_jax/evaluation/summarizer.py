@@ -1,0 +1,54 @@
+"""A system with its weights: text in, predictions out."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import Any, overload
+
+from hsa_jax.data.readers import FIELDS, Record
+from hsa_jax.errors import HsaError
+from hsa_jax.parallel import chunks
+from hsa_jax.protocols import Params, System
+from hsa_jax.records import Decoding, Example, Prediction
+
+Input = str | Mapping[str, Any] | Example
+_WINDOW = 2048  # examples held at once: enough to batch by length, and a bound on memory
+
+
+@dataclass(frozen=True)
+class Summarizer:
+    system: System = field(repr=False)
+    params: Params = field(default_factory=dict, repr=False)
+    decoding: Decoding = field(default_factory=Decoding)
+
+    @overload
+    def __call__(self, inputs: Input, **decoding: Any) -> Prediction: ...
+    @overload
+    def __call__(self, inputs: list[Any] | tuple[Any, ...], **decoding: Any) -> list[Prediction]: ...
+    def __call__(self, inputs: Any, **decoding: Any) -> Prediction | list[Prediction]:
+        """Summarizes a text or a record, or each of a list of them. Keywords are `Decoding` settings."""
+        single = isinstance(inputs, str | bytes | Mapping) or not isinstance(inputs, Iterable)
+        examples = [_example(item, position) for position, item in enumerate([inputs] if single else inputs)]
+        predictions = list(self.predict(examples, **decoding))
+        return predictions[0] if single else predictions
+
+    def predict(self, examples: Iterable[Example], **decoding: Any) -> Iterator[Prediction]:
+        """One prediction for each example, in order. An empty document gives one with `error`."""
+        settings = self.decoding.override(**decoding)
+        for window in chunks(examples, _WINDOW):
+            readable = [example for example in window if example.document.strip()]
+            made = iter(self.system.predict(self.params, readable, settings) if readable else ())
+            for example in window:
+                yield (
+                    next(made) if example.document.strip() else Prediction(example.id, error="empty document")
+                )
+
+
+def _example(item: object, position: int) -> Example:
+    if isinstance(item, Example):
+        return item
+    if not isinstance(item, str | Mapping):
+        raise HsaError(f"input {position} must be a text or a record, not {type(item).__name__}")
+    record = Record({"document": item} if isinstance(item, str) else item, f"input {position}")
+    if record.find(FIELDS["document"]) is None:
+        raise HsaError(f"input {position} has none of the fields {', '.join(FIELDS['document'])}")
+    return record.example(position)

@@ -1,0 +1,1 @@
+"""Network layers, and the kernels behind them."""

@@ -1,0 +1,46 @@
+"""Affine maps and embedding tables."""
+
+import jax
+import jax.numpy as jnp
+from flax import nnx
+from jaxtyping import Array, Float, Int
+
+from hsa_jax.layers.compute import Compute
+from hsa_jax.text.tokens import UNKNOWN
+
+
+class Dense(nnx.Module):
+    def __init__(
+        self,
+        inputs: int,
+        outputs: int,
+        compute: Compute,
+        rngs: nnx.Rngs,
+        bias: bool = False,
+        scale: float = 1,
+    ) -> None:
+        self.compute = compute
+        self.kernel = nnx.Param(scale * nnx.initializers.lecun_normal()(rngs.params(), (inputs, outputs)))
+        self.bias = nnx.Param(jnp.zeros(outputs)) if bias else None
+
+    def __call__(self, x: Float[Array, "*N D"]) -> Float[Array, "*N outputs"]:
+        y = self.compute.einsum("nd,do->no", x.reshape(-1, x.shape[-1]), self.kernel[...])
+        y = y.reshape(*x.shape[:-1], -1)
+        return y if self.bias is None else y + self.bias[...]
+
+
+class Embedding(nnx.Module):
+    def __init__(self, size: int, width: int, rngs: nnx.Rngs, frozen: bool = False) -> None:
+        self.frozen = frozen
+        self.table = nnx.Param(0.3 * jax.random.normal(rngs.params(), (size, width)))
+
+    @property
+    def vectors(self) -> Float[Array, "V E"]:
+        return jax.lax.stop_gradient(self.table[...]) if self.frozen else self.table[...]
+
+    def rows(self, ids: Int[Array, " *N"]) -> Int[Array, " *N"]:
+        """An example's own extended ids are all embedded as the unknown word."""
+        return jnp.where(ids < self.table.shape[0], ids, UNKNOWN)
+
+    def __call__(self, ids: Int[Array, " *N"]) -> Float[Array, "*N E"]:
+        return self.vectors.at[self.rows(ids)].get(mode="promise_in_bounds")

@@ -1,0 +1,158 @@
+"""The LSTM recurrence as a scan, with its backward pass written out. Arrays here are time-major.
+
+    i, f, g, o = σ, σ, tanh, σ of (x_t W_in + h_{t-1} W_rec + b)
+    c_t = f c_{t-1} + i g;   h_t = o tanh(c_t)
+
+Padding closes the gates, i = f = 0, so that it gives c = h = 0: a zero output and a reset.
+"""
+
+import functools
+from collections.abc import Callable
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+from jaxtyping import Array, Bool, Float, Int
+
+from hsa_jax.layers.compute import Compute
+
+
+class Weights(NamedTuple):
+    input: Float[Array, "E 4*H"]
+    recurrent: Float[Array, "H 4*H"]
+    bias: Float[Array, " 4*H"]
+
+
+class Saved(NamedTuple):
+    """What a step leaves for the backward pass."""
+
+    squashed: Float[Array, "*N 4*H"]
+    c_before: Float[Array, "*N H"]
+    tanh_c: Float[Array, "*N H"]
+
+
+def cell(
+    z: Float[Array, "*N 4*H"], c: Float[Array, "*N H"], real: Array | float = 1.0
+) -> tuple[Float[Array, "*N H"], Float[Array, "*N H"], Saved]:
+    """The next h and c, from the gates' inputs."""
+    # σ(z) = (1 + tanh(z / 2)) / 2, so one tanh serves all four gates.
+    squashed = jnp.tanh(z * np.repeat(np.float32([0.5, 0.5, 1, 0.5]), c.shape[-1]))
+    i, f, g, o = _gates(squashed, real)
+    c_next = f * c + i * g
+    tanh_c = jnp.tanh(c_next)
+    return o * tanh_c, c_next, Saved(squashed, c, tanh_c)
+
+
+def _gates(squashed: Float[Array, "*N 4*H"], real: Array | float) -> tuple[Array, Array, Array, Array]:
+    i, f, g, o = jnp.split(squashed, 4, axis=-1)
+    return (0.5 * i + 0.5) * real, (0.5 * f + 0.5) * real, g, 0.5 * o + 0.5
+
+
+def _unroll(compute: Compute) -> int:
+    return 1 if compute.recurrence == "fused" else 8  # an accelerator pays a launch for each iteration
+
+
+def _scan(
+    compute: Compute,
+    gate_inputs: Callable[[Array, Array], Float[Array, "B 4*H"]],
+    inputs: Array,
+    real: Bool[Array, "T B"],
+    h0: Float[Array, "B H"],
+) -> tuple[Float[Array, "T B H"], Saved]:
+    def step(state: tuple[Array, Array], now: tuple[Array, Array]) -> tuple[tuple[Array, Array], tuple]:
+        h, c, saved = cell(gate_inputs(now[0], state[0]), state[1], now[1])
+        return (compute.store(h), c), (h, saved)
+
+    steps = (inputs, real[..., None].astype(jnp.float32))
+    return lax.scan(step, (compute.store(h0), jnp.zeros_like(h0)), steps, unroll=_unroll(compute))[1]
+
+
+def _times(compute: Compute, stored: Array, matrix: Array) -> Array:
+    return compute.einsum("bd,dg->bg", compute.load(stored), matrix)
+
+
+def _forward(
+    compute: Compute, weights: Weights, x: Float[Array, "T B E"], real: Bool[Array, "T B"], h0: Array
+) -> tuple[Float[Array, "T B H"], tuple]:
+    if compute.recurrence == "fused":
+        # Input and state in one product a step: the gates never leave the cache.
+        both = jnp.concatenate([weights.input, weights.recurrent]).astype(compute.dtype)
+        inputs = compute.store(x)
+
+        def gate_inputs(now: Array, h: Array) -> Array:
+            return _times(compute, jnp.concatenate([now, h], axis=-1), both) + weights.bias
+    else:
+        # All inputs projected before the loop: the least work in sequence.
+        recurrent = weights.recurrent.astype(compute.dtype)
+        inputs = (compute.einsum("tbe,eg->tbg", x, weights.input) + weights.bias).astype(compute.dtype)
+
+        def gate_inputs(now: Array, h: Array) -> Array:
+            return now + _times(compute, h, recurrent)
+
+    h, saved = _scan(compute, gate_inputs, inputs, real, h0)
+    return h, (weights, x, real, h0, h, saved)
+
+
+def _backward(compute: Compute, residuals: tuple, dh_out: Float[Array, "T B H"]) -> tuple:
+    """Carries only dh and dc through time. The other gradients are products over all steps at once."""
+    weights, x, real, h0, h, saved = residuals
+    transposed = weights.recurrent.T.astype(compute.dtype)
+
+    def step(
+        state: tuple[Array, Array], now: tuple[Array, Saved, Array]
+    ) -> tuple[tuple[Array, Array], Array]:
+        (squashed, c_before, tanh_c), dh = now[1], state[0] + now[0]
+        i, f, g, o = _gates(squashed, now[2])
+        dc = state[1] + dh * o * (1 - tanh_c**2)
+        parts = (
+            dc * g * i * (1 - i),
+            dc * c_before * f * (1 - f),
+            dc * i * (1 - g**2),
+            dh * tanh_c * o * (1 - o),
+        )
+        dz = jnp.concatenate([compute.store(part) for part in parts], axis=-1)
+        return (_times(compute, dz, transposed), dc * f), dz
+
+    steps = (dh_out, saved, real[..., None].astype(jnp.float32))
+    zeros = jnp.zeros_like(h0)
+    (dh0, _), dz = lax.scan(step, (zeros, zeros), steps, reverse=True, unroll=_unroll(compute))
+
+    dz = compute.load(dz)
+    h_before = jnp.concatenate([h0[None], h[:-1]])
+    operands = [compute.store(a).transpose(2, 0, 1) for a in (x, h_before, jnp.ones_like(x[..., :1]))]
+    dw = compute.einsum("dtb,tbg->dg", compute.load(jnp.concatenate(operands)), dz)
+    width = x.shape[-1]
+    dx = compute.einsum("tbg,eg->tbe", dz, weights.input)
+    return Weights(dw[:width], dw[width:-1], dw[-1]), dx, None, dh0
+
+
+@functools.partial(jax.custom_vjp, nondiff_argnums=(0,))
+def recur(
+    compute: Compute,
+    weights: Weights,
+    x: Float[Array, "T B E"],
+    real: Bool[Array, "T B"],
+    h0: Float[Array, "B H"],
+) -> Float[Array, "T B H"]:
+    return _forward(compute, weights, x, real, h0)[0]
+
+
+recur.defvjp(_forward, _backward)
+
+
+def recur_on_ids(
+    compute: Compute,
+    table: Float[Array, "V 4*H"],
+    recurrent: Float[Array, "H 4*H"],
+    ids: Int[Array, "T B"],
+    real: Bool[Array, "T B"],
+) -> Float[Array, "T B H"]:
+    """For inference: x W_in + b is looked up in `table`, which leaves half the arithmetic."""
+    recurrent = recurrent.astype(compute.dtype)
+
+    def gate_inputs(now: Array, h: Array) -> Array:
+        return table.at[now].get(mode="promise_in_bounds") + _times(compute, h, recurrent)
+
+    return _scan(compute, gate_inputs, ids, real, jnp.zeros((ids.shape[1], len(recurrent))))[0]

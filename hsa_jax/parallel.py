@@ -1,0 +1,46 @@
+"""Mapping over a stream on all cores, in order and in bounded memory."""
+
+import itertools
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Executor, Future
+from typing import TypeVar
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+
+def chunks(items: Iterable[Item], size: int) -> Iterator[list[Item]]:
+    iterator = iter(items)
+    while chunk := list(itertools.islice(iterator, size)):
+        yield chunk
+
+
+def map_ahead(
+    executor: Executor, function: Callable[[Item], Result], items: Iterable[Item], ahead: int
+) -> Iterator[Result]:
+    """`map`, with at most `ahead` calls started beyond the result being used."""
+    pending: deque[Future[Result]] = deque()
+    for item in items:
+        pending.append(executor.submit(function, item))
+        if len(pending) > ahead:
+            yield pending.popleft().result()
+    while pending:
+        yield pending.popleft().result()
+
+
+def map_chunks(
+    function: Callable[[list[Item]], Result], items: Iterable[Item], size: int = 500
+) -> Iterator[Result]:
+    """Applies `function` to consecutive chunks, in worker processes if there are enough to pay for them."""
+    stream = chunks(items, size)
+    head = list(itertools.islice(stream, 5))
+    if len(head) < 5:
+        yield from map(function, head)
+        return
+    # loky neither forks a process that runs JAX's threads nor imports the caller's script again.
+    from joblib.externals import loky
+
+    workers = min(loky.cpu_count(), 16)
+    executor = loky.get_reusable_executor(workers, timeout=5)
+    yield from map_ahead(executor, function, itertools.chain(head, stream), 2 * workers)

@@ -1,0 +1,80 @@
+"""The three interfaces that keep every model on one trainer, one search and one evaluator.
+
+Shapes use one alphabet throughout the package:
+
+    B examples   S sentences   T source tokens   U summary tokens   K hypotheses an example
+    V vocabulary   X vocabulary plus an example's own unknown words
+    E embedding   H LSTM units   D any other width   N any other count
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, TypeAlias
+
+from hsa_jax.records import Decoding, Example, Prediction
+
+if TYPE_CHECKING:
+    import numpy as np
+    from clu.metrics import Average
+    from flax import nnx
+    from jaxtyping import Array, Float, Int, Key
+
+Params: TypeAlias = dict[str, Any]  # a network's weights, as nested plain dicts
+Arrays: TypeAlias = "dict[str, Int[np.ndarray, ' *N']]"  # on the host; 0 always pads
+Batch: TypeAlias = "Mapping[str, Int[Array, 'B N']]"  # on the devices
+Keys: TypeAlias = "Key[Array, 'B'] | None"  # one random key an example; None turns dropout off
+
+
+class Features(NamedTuple):
+    arrays: Arrays | None  # None skips the example
+    counts: Mapping[str, int]  # summed over the corpus, to report before training
+
+
+class Featurizer(Protocol):
+    """Turns an example into arrays. It runs in worker processes, so it must pickle."""
+
+    @property
+    def identity(self) -> object:
+        """Everything that the arrays depend on, as JSON, for the cache key."""
+
+    def __call__(self, example: Example) -> Features: ...
+
+
+class Task(Protocol):
+    """All that the trainer knows of a model."""
+
+    @property
+    def featurizer(self) -> Featurizer: ...
+
+    @property
+    def weights(self) -> Mapping[str, float]:
+        """The objective is the sum over loss terms of weight * total / count."""
+
+    def network(self, rngs: nnx.Rngs) -> nnx.Module: ...
+
+    def loss(self, params: Params, batch: Batch, keys: Keys) -> dict[str, Average]:
+        """Named (total, count) terms. Rows of padding add nothing to either."""
+
+
+class Decoder(Protocol):
+    """A generator, one token at a time.
+
+    Every array of the state starts with [B, K], and `start` gives K = 1. Search repeats and reorders
+    the state alone: the memory is never copied for a hypothesis.
+    """
+
+    def start(self, batch: Batch) -> tuple[Any, Any]:
+        """The memory and the first state."""
+
+    def step(self, memory: Any, state: Any, token: Int[Array, "B K"]) -> tuple[Float[Array, "B K X"], Any]:
+        """Log-probabilities of what follows `token`, and the next state."""
+
+
+@dataclass(frozen=True)
+class System:
+    """Tasks to train in order, each from the best weights of the one before, and a way to predict."""
+
+    predict: Callable[[Params, Sequence[Example], Decoding], list[Prediction]]
+    stages: Mapping[str, Task] = field(default_factory=dict)

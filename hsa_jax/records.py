@@ -1,0 +1,83 @@
+"""What goes into a system, and what comes out."""
+
+import dataclasses
+import math
+from dataclasses import dataclass, field
+from typing import Any
+
+from hsa_jax.errors import HsaError, unknown
+
+Span = tuple[int, int]  # [start, end) in characters
+
+
+@dataclass(frozen=True)
+class Example:
+    """One input record. Missing text is the empty string."""
+
+    id: str | int
+    document: str
+    summary: str = ""
+
+
+@dataclass(frozen=True)
+class Prediction:
+    """One output record. It prints as its summary."""
+
+    id: str | int
+    summary: str = ""  # one sentence a line
+    sentences: list[int] | None = None  # indices of the extracted sentences
+    spans: list[Span] | None = None  # where those sentences are in the document
+    support: list[Span | None] | None = None  # for each word of `summary.split()`, where it was copied from
+    truncated: bool | None = None  # True if the model did not reach the end of the document
+    error: str | None = None
+
+    def __str__(self) -> str:
+        return self.summary
+
+    def to_record(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if value is not None}
+
+
+def _setting(kind: type, default: Any, about: str, low: float = 0, high: float = math.inf) -> Any:
+    return field(default=default, metadata={"kind": kind, "about": about, "low": low, "high": high})
+
+
+@dataclass(frozen=True)
+class Decoding:
+    """How scores become a summary. The command line's decoding options are made from these fields."""
+
+    extractive: bool = _setting(bool, False, "choose sentences, in a model that can also write")
+    sentences: int | None = _setting(int, None, "most sentences to extract (3, or any with a threshold)", 1)
+    threshold: float | None = _setting(float, None, "least probability of an extracted sentence", 0, 1)
+    block_trigrams: bool = _setting(bool, True, "never repeat three words in a row")
+    beam: int = _setting(int, 4, "beam width; 1 is greedy", 1, 64)
+    min_length: int | None = _setting(int, None, "fewest tokens to write")
+    max_length: int = _setting(int, 120, "most tokens to write", 1, 4096)
+    length_penalty: float = _setting(float, 1.0, "rank beams by log-probability / length ** this", 0, 10)
+    temperature: float = _setting(float, 0.0, "sample at this temperature; 0 searches", 0, 100)
+    seed: int = _setting(int, 0, "seed for sampling", 0, 2**31 - 1)
+
+    def __post_init__(self) -> None:
+        for setting in dataclasses.fields(self):
+            value, kind = getattr(self, setting.name), setting.metadata["kind"]
+            low, high = setting.metadata["low"], setting.metadata["high"]
+            if value is None and setting.default is None:
+                continue
+            if type(value) is not kind and (kind, type(value)) != (float, int):
+                raise HsaError(f"{setting.name} must be of type {kind.__name__}, not {value!r}")
+            if not low <= value <= high:
+                bounds = f"at least {low}" if high == math.inf else f"from {low} to {high}"
+                raise HsaError(f"{setting.name} must be {bounds}, not {value}")
+        if (self.min_length or 0) > self.max_length:
+            raise HsaError(f"min_length ({self.min_length}) is above max_length ({self.max_length})")
+
+    def override(self, **settings: Any) -> "Decoding":
+        """A copy with other settings. A length limit that is given moves the other out of its way."""
+        for name in sorted(settings.keys() - vars(self).keys()):
+            raise unknown("decoding setting", name, vars(self))
+        shortest, longest = settings.get("min_length"), settings.get("max_length")
+        if isinstance(longest, int) and 0 < longest <= (self.min_length or 0):
+            settings.setdefault("min_length", longest // 2)
+        if isinstance(shortest, int) and shortest > self.max_length:
+            settings.setdefault("max_length", shortest + self.max_length // 2)
+        return dataclasses.replace(self, **settings)

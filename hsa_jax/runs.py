@@ -1,0 +1,134 @@
+"""A training run, from a config to a workdir: data, vocabulary, and each stage in turn."""
+
+import functools
+import logging
+import os
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+from ml_collections import ConfigDict
+
+from hsa_jax import runtime, systems
+from hsa_jax.config import check, load_config
+from hsa_jax.data import demo
+from hsa_jax.data.batching import Batches
+from hsa_jax.data.cache import Dataset, build_vocabulary, prepare
+from hsa_jax.data.readers import Corpus
+from hsa_jax.errors import HsaError
+from hsa_jax.evaluation.evaluator import mean_rouge
+from hsa_jax.evaluation.summarizer import Summarizer
+from hsa_jax.files import digest
+from hsa_jax.protocols import Params, System
+from hsa_jax.records import Example
+from hsa_jax.text.vocabulary import VOCABULARIES, Vocabulary
+from hsa_jax.training.workdir import Run, Workdir
+
+log = logging.getLogger(__name__)
+
+_MIN_LENGTH_QUANTILE = 0.1
+
+
+def train(config: ConfigDict | str, workdir: str | os.PathLike[str]) -> None:
+    """Trains every stage of `config` in `workdir`, or resumes the run that is there."""
+    config = load_config(config) if isinstance(config, str) else config
+    check(config)
+    folder = Workdir(Path(workdir).expanduser())
+    data = config.data
+    training = Corpus(data.train, data.document_field, data.summary_field, limit=data.limit)
+    validation = Corpus(data.validation, data.document_field, data.summary_field)
+    fingerprints = {
+        "data.train": training.fingerprint(),
+        "data.validation": validation.fingerprint(),
+        "data.vectors": digest(Path(data.vectors).expanduser()) if data.vectors else None,
+    }
+    if data.train.startswith(demo.PREFIX):
+        log.info("The training data is the synthetic demo corpus.")
+
+    with folder.claim():
+        earlier = folder.read() if folder.has_checkpoints else None
+        if earlier and (differences := earlier.differences(config, fingerprints)):
+            raise HsaError(f"{workdir} holds a different run: {'; '.join(differences)}. Use another workdir")
+        examples = _validation_examples(validation, config.train.validation_size)
+        vocabulary = earlier.vocabulary if earlier else _vocabulary(config, training)
+
+        runtime.configure()
+        system = systems.build(config, vocabulary)
+        datasets = {name: prepare(training, task.featurizer) for name, task in system.stages.items()}
+        lengths = list(datasets.values())[-1].lengths.get("target", np.ones(1))
+        run = Run(config, vocabulary, fingerprints, int(np.quantile(lengths - 1, _MIN_LENGTH_QUANTILE)))
+        folder.write(run)
+        _train_stages(run, folder, system, datasets, examples)
+
+
+def _validation_examples(corpus: Corpus, size: int) -> list[Example]:
+    """At most `size` usable examples, evenly spread, since files are often sorted by source or date."""
+    usable = np.array([bool(example.document.strip() and example.summary.strip()) for example in corpus])
+    if not usable.any():
+        raise HsaError(f"no record of {corpus.paths} has both a document and a summary")
+    positions = np.flatnonzero(usable)
+    chosen = set(positions[np.linspace(0, len(positions) - 1, min(size, len(positions))).round().astype(int)])
+    log.info(
+        "Validation: %s of %s examples, %d skipped.", f"{len(chosen):,}", f"{len(usable):,}", (~usable).sum()
+    )
+    return [example for position, example in enumerate(corpus) if position in chosen]
+
+
+def _vocabulary(config: ConfigDict, training: Corpus) -> Vocabulary:
+    if config.init_from:  # its weights mean nothing under other ids
+        donor = Workdir(Path(config.init_from).expanduser()).read()
+        if donor.config.vocabulary.kind != config.vocabulary.kind:
+            raise HsaError(
+                f"init_from needs vocabulary.kind={donor.config.vocabulary.kind}, as it was trained"
+            )
+        return donor.vocabulary
+    log.info("Preparing %s.", training.paths)
+    return build_vocabulary(training, VOCABULARIES[config.vocabulary.kind], config.vocabulary.size)
+
+
+def _describe(dataset: Dataset, vocabulary: Vocabulary) -> None:
+    counts = dataset.counts
+    cut = ", ".join(f"{n:,} {name.split()[1]}" for name, n in counts.items() if name.startswith("truncated"))
+    log.info(
+        "Training data: %s kept, %s skipped; truncated: %s.",
+        f"{len(dataset):,}",
+        f"{counts['skipped']:,}",
+        cut,
+    )
+    rate = counts["unknown tokens"] / max(counts["tokens"], 1)
+    log.info("Vocabulary: %s tokens; unknown-word rate %s.", f"{len(vocabulary):,}", f"{rate:.2%}")
+
+
+def _train_stages(
+    run: Run, workdir: Workdir, system: System, datasets: dict[str, Dataset], examples: Sequence[Example]
+) -> None:
+    # These bring JAX in, which has to wait for `runtime.configure`.
+    from hsa_jax.training import weights
+    from hsa_jax.training.trainer import Stage, train_stage
+
+    config = run.config
+
+    def validate(params: Params) -> dict[str, float]:
+        return mean_rouge(list(Summarizer(system, params, run.decoding).predict(examples)), examples)
+
+    def initialize(name: str, previous: str | None) -> Params:
+        params = weights.random_params(system.stages[name], config.seed)
+        if previous:
+            return weights.warm_start(params, weights.trained_params(workdir, system, previous))
+        if config.init_from:
+            folder = Workdir(Path(config.init_from).expanduser())
+            donor = folder.read()
+            trained = weights.trained_params(folder, systems.build(donor.config, donor.vocabulary))
+            return weights.warm_start(params, trained)
+        if config.data.vectors:
+            return weights.with_vectors(params, Path(config.data.vectors).expanduser(), run.vocabulary)
+        return params
+
+    previous = None
+    for name, task in system.stages.items():
+        _describe(datasets[name], run.vocabulary)
+        batches = Batches(datasets[name], config.train.batch_size, config.train.buckets, config.seed)
+        steps = config.train.steps or config.stages[name].steps
+        start = functools.partial(initialize, name, previous)
+        train_stage(Stage(name, task, batches, steps, config.train, config.seed, start, validate), workdir)
+        previous = name

@@ -1,0 +1,1 @@
+"""Choosing sentences from their scores."""

@@ -1,0 +1,26 @@
+"""The flagship: one checkpoint both writes summaries and extracts sentences."""
+
+from collections.abc import Sequence
+
+from ml_collections import ConfigDict
+
+from hsa_jax.errors import HsaError
+from hsa_jax.models.hsa import Hsa
+from hsa_jax.protocols import Params, System
+from hsa_jax.records import Decoding, Example, Prediction
+from hsa_jax.tasks.extract import Extract
+from hsa_jax.tasks.generate import Generate
+from hsa_jax.text.vocabulary import Vocabulary
+
+
+def build(config: ConfigDict, vocabulary: Vocabulary) -> System:
+    generate, extract = Generate(Hsa, config, vocabulary), Extract(Hsa, config, vocabulary)
+
+    def predict(params: Params, examples: Sequence[Example], decoding: Decoding) -> list[Prediction]:
+        if decoding.extractive:
+            return extract.predict(params, examples, decoding)
+        if decoding.sentences is not None or decoding.threshold is not None:
+            raise HsaError("sentences and threshold apply to extracted summaries; set extractive as well")
+        return generate.predict(params, examples, decoding)
+
+    return System(predict, stages={"likelihood": generate})

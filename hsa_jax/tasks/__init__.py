@@ -1,0 +1,1 @@
+"""Features, losses and predictions for each kind of network."""

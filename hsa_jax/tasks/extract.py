@@ -1,0 +1,52 @@
+"""Sentence extraction, learnt from oracle labels."""
+
+import functools
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import optax
+from clu.metrics import Average
+from jaxtyping import Array, Float, Int
+
+from hsa_jax import sharding
+from hsa_jax.models.hssas import SentenceScores
+from hsa_jax.protocols import Batch, Keys, Params
+from hsa_jax.records import Decoding, Example, Prediction
+from hsa_jax.selection.ranking import choose, extract
+from hsa_jax.tasks.base import DocumentTask
+
+
+def extraction_loss(scores: SentenceScores, labels: Int[Array, "B S"]) -> Average:
+    """-Σ_j y_j log p_j + (1 - y_j) log(1 - p_j), over the real sentences."""
+    losses = optax.sigmoid_binary_cross_entropy(scores.logits, labels)
+    return Average(total=jnp.where(scores.real, losses, 0).sum(), count=scores.real.sum())
+
+
+class Extract(DocumentTask):
+    """For networks with `score_sentences`."""
+
+    @property
+    def weights(self) -> Mapping[str, float]:
+        return {"extraction": 1.0}
+
+    def loss(self, params: Params, batch: Batch, keys: Keys) -> dict[str, Average]:
+        return {
+            "extraction": extraction_loss(self.bind(params).score_sentences(batch, keys), batch["labels"])
+        }
+
+    @functools.cached_property
+    def probabilities(self) -> Any:
+        def probabilities(params: Params, batch: Batch) -> Float[Array, "B S"]:
+            return jax.nn.sigmoid(self.bind(params).score_sentences(batch).logits)
+
+        return sharding.jit(probabilities)
+
+    def predict(self, params: Params, examples: Sequence[Example], decoding: Decoding) -> list[Prediction]:
+        sources = [self.featurizer.read(example.document) for example in examples]
+        scored = self.infer(functools.partial(self.probabilities, params), [s.arrays for s in sources], 16)
+        return [
+            extract(example, source.spans, choose(source.texts, row.tolist(), decoding), source.truncated)
+            for example, source, row in zip(examples, sources, scored, strict=True)
+        ]

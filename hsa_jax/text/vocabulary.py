@@ -1,0 +1,156 @@
+"""Text to ids and back: whole words, or SentencePiece subwords."""
+
+import functools
+import heapq
+import io
+import re
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from typing import ClassVar, Self
+
+import sentencepiece
+
+from hsa_jax.errors import HsaError
+from hsa_jax.text.tokens import BREAK, PAD, RESERVED, START, STOP, UNKNOWN
+
+
+class Vocabulary(ABC):
+    """A vocabulary is made from `data`, the bytes of its file."""
+
+    filename: ClassVar[str]
+    word_pattern: ClassVar[re.Pattern[str]]  # the units that it is built from and that blocking counts
+    has_unknown_words: ClassVar[bool]
+    tokens: list[str]
+
+    def __init__(self, data: bytes) -> None:
+        self.data = data
+
+    def __len__(self) -> int:
+        return len(self.tokens)
+
+    def __reduce__(self) -> tuple[type[Self], tuple[bytes]]:
+        return type(self), (self.data,)
+
+    @classmethod
+    @abstractmethod
+    def build(cls, counts: Mapping[str, int], size: int) -> Self:
+        """At most `size` tokens, reserved ones included, from the counts of `words` in training text."""
+
+    @classmethod
+    @abstractmethod
+    def words(cls, text: str) -> list[str]:
+        """The matches of `word_pattern`, in the form that the vocabulary stores."""
+
+    @abstractmethod
+    def encode(self, sentences: Sequence[str]) -> list[list[int]]:
+        """The ids of each sentence."""
+
+    @abstractmethod
+    def decode(self, ids: Sequence[int]) -> str: ...
+
+    @property
+    @abstractmethod
+    def whole_words(self) -> list[str | None]:
+        """For each token, the text that it starts a word with; None if it starts none."""
+
+    @functools.cached_property
+    def starts_word(self) -> list[bool]:
+        return [word is not None for word in self.whole_words]
+
+
+def _most_frequent(counts: Mapping[str, int], limit: int) -> list[str]:
+    return heapq.nsmallest(limit, counts, key=lambda word: (-counts[word], word))
+
+
+class WordVocabulary(Vocabulary):
+    """The most frequent lower-cased words and punctuation marks, one a line."""
+
+    filename = "vocabulary.txt"
+    # A Han or kana character; a word, with its inner marks (3.5, o'brien); a split clitic ('s); a mark.
+    word_pattern = re.compile(
+        r"[\u3040-\u30ff\u4e00-\u9fff]|\w+(?:[-'’.,:]\w+)*|['’](?:s|re|ve|ll|d|m)\b|--|``|''|\.\.\.|\S"
+    )
+    has_unknown_words = True
+
+    def __init__(self, data: bytes) -> None:
+        super().__init__(data)
+        self.tokens = data.decode().split()
+        self._ids = {token: index for index, token in enumerate(self.tokens)}
+
+    @classmethod
+    def build(cls, counts: Mapping[str, int], size: int) -> Self:
+        return cls("\n".join([*RESERVED, *_most_frequent(counts, size - len(RESERVED))]).encode())
+
+    @classmethod
+    def words(cls, text: str) -> list[str]:
+        # "İ" alone lower-cases to two characters, which would put the words out of step with the pattern.
+        return cls.word_pattern.findall(text.replace("İ", "I").lower())
+
+    def encode(self, sentences: Sequence[str]) -> list[list[int]]:
+        lookup = self._ids.get
+        return [[lookup(word, UNKNOWN) for word in self.words(sentence)] for sentence in sentences]
+
+    def decode(self, ids: Sequence[int]) -> str:
+        return " ".join(self.tokens[index] for index in ids)
+
+    @property
+    def whole_words(self) -> list[str | None]:
+        return [
+            None if index in (PAD, START, STOP, BREAK) else word for index, word in enumerate(self.tokens)
+        ]
+
+
+class SubwordVocabulary(Vocabulary):
+    """Cased byte-pair pieces with byte fallback: decoding gives back the text that was encoded."""
+
+    filename = "vocabulary.model"
+    word_pattern = re.compile(r"[^\s▁]+")  # SentencePiece reads "▁" as a space
+    has_unknown_words = False
+    _MOST_WORDS = 200_000  # rarer words would not change the merges
+
+    def __init__(self, data: bytes) -> None:
+        super().__init__(data)
+        self._model = sentencepiece.SentencePieceProcessor(model_proto=data)
+        self.tokens = self._model.id_to_piece(list(range(len(self._model))))
+
+    @classmethod
+    def build(cls, counts: Mapping[str, int], size: int) -> Self:
+        model = io.BytesIO()
+        try:
+            sentencepiece.SentencePieceTrainer.train(
+                sentence_iterator=(f"{w}\t{counts[w]}" for w in _most_frequent(counts, cls._MOST_WORDS)),
+                input_format="tsv",
+                model_writer=model,
+                model_type="bpe",
+                vocab_size=size,
+                hard_vocab_limit=False,
+                normalization_rule_name="identity",
+                byte_fallback=True,
+                max_sentence_length=1 << 15,
+                pad_id=PAD,
+                unk_id=UNKNOWN,
+                bos_id=START,
+                eos_id=STOP,
+                control_symbols=[RESERVED[BREAK]],
+                minloglevel=2,
+            )
+        except (RuntimeError, ValueError) as error:
+            raise HsaError(f"cannot build subwords with vocabulary.size={size}: {error}") from None
+        return cls(model.getvalue())
+
+    @classmethod
+    def words(cls, text: str) -> list[str]:
+        return text.replace("▁", " ").split()
+
+    def encode(self, sentences: Sequence[str]) -> list[list[int]]:
+        return [self._model.encode(" ".join(self.words(sentence))) for sentence in sentences]
+
+    def decode(self, ids: Sequence[int]) -> str:
+        return self._model.decode(list(ids))
+
+    @property
+    def whole_words(self) -> list[str | None]:
+        return [piece[1:] if piece.startswith("▁") else None for piece in self.tokens]
+
+
+VOCABULARIES: dict[str, type[Vocabulary]] = {"words": WordVocabulary, "subwords": SubwordVocabulary}

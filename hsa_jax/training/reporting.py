@@ -1,0 +1,87 @@
+"""What a stage reports: the progress bar, metrics.jsonl and TensorBoard events."""
+
+import json
+import logging
+import sys
+import time
+from collections import Counter
+from collections.abc import Mapping
+from typing import Any
+
+from tensorboardX import SummaryWriter
+from tqdm import tqdm
+
+from hsa_jax.files import replacing
+from hsa_jax.training.step import Outcome
+from hsa_jax.training.workdir import Workdir
+
+log = logging.getLogger(__name__)
+
+
+class Reporter:
+    def __init__(
+        self, workdir: Workdir, stage: str, weights: Mapping[str, float], start: int, steps: int
+    ) -> None:
+        self._metrics, self._stage, self._weights = workdir.metrics, stage, weights
+        self._forget_after(start)
+        # An absolute path: tensorboardX takes "s3:" and "gs:" at the start for cloud storage.
+        self._events = SummaryWriter(str(workdir.tensorboard.resolve() / stage), purge_step=start + 1)
+        pause = 0.2 if sys.stderr.isatty() else 30  # a log file needs few lines
+        shape = "{desc} {percentage:3.0f}%|{bar}| {n}/{total} [{elapsed}, {remaining} left{postfix}]"
+        self._bar = tqdm(
+            desc=stage, initial=start, total=steps, mininterval=pause, smoothing=0.02, bar_format=shape
+        )
+        self._reset()
+
+    def __enter__(self) -> "Reporter":
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self._bar.close()
+        self._events.close()
+
+    def add(self, outcome: Outcome, examples: int) -> None:
+        self._examples += examples
+        if outcome.applied:
+            terms = {name: (term.total, term.count) for name, term in outcome.terms.items()}
+            for name, (total, count) in {**terms, "gradient_norm": (outcome.gradient_norm, 1)}.items():
+                self._totals[name] += float(total)
+                self._counts[name] += int(count)
+        self._bar.update()
+
+    def log_training(self, step: int, **extra: float) -> None:
+        """Writes the means since the last call."""
+        means = {name: total / max(self._counts[name], 1) for name, total in self._totals.items()}
+        speed = self._examples / (time.perf_counter() - self._since)
+        if means:
+            means["loss"] = sum(weight * means.get(name, 0) for name, weight in self._weights.items())
+            self._bar.set_postfix_str(f"loss {means['loss']:.3f}, {speed:.0f} examples/s", refresh=False)
+        self._write("train", step, {**means, "examples_per_second": speed, **extra})
+        self._reset()
+
+    def log_validation(self, step: int, scores: Mapping[str, float], best: bool) -> None:
+        self._write("validation", step, scores)
+        shown = ", ".join(f"{name} {value:.2f}" for name, value in scores.items() if name.startswith("rouge"))
+        with tqdm.external_write_mode(sys.stderr):
+            log.info("Step %d: %s%s", step, shown, " (best)" if best else "")
+        self._since = time.perf_counter()
+
+    def _reset(self) -> None:
+        self._totals: Any = Counter()
+        self._counts = Counter[str]()
+        self._examples, self._since = 0, time.perf_counter()
+
+    def _write(self, split: str, step: int, values: Mapping[str, float]) -> None:
+        with self._metrics.open("a", encoding="utf-8") as file:
+            print(json.dumps({"stage": self._stage, "split": split, "step": step, **values}), file=file)
+        for name, value in values.items():
+            self._events.add_scalar(f"{split}/{name}", value, step)
+
+    def _forget_after(self, step: int) -> None:
+        """Drops the rows of steps that will be taken again, and a last line that a kill cut short."""
+        lines = self._metrics.read_text(encoding="utf-8").split("\n")[:-1] if self._metrics.exists() else []
+        with replacing(self._metrics) as file:
+            for line in filter(None, lines):
+                row = json.loads(line)
+                if row["stage"] != self._stage or row["step"] <= step:
+                    print(line, file=file)

@@ -1,0 +1,70 @@
+"""One update: loss, gradients and optimizer."""
+
+import math
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import optax
+from clu.metrics import Average
+from jaxtyping import Array, Bool, Float, Int
+from ml_collections import ConfigDict
+
+from hsa_jax import sharding
+from hsa_jax.protocols import Batch, Params, Task
+
+
+class TrainState(NamedTuple):
+    params: Params
+    optimizer: optax.OptState
+
+
+class Outcome(NamedTuple):
+    terms: dict[str, Average]
+    gradient_norm: Float[Array, ""]
+    applied: Bool[Array, ""]  # False if the loss or a gradient was not finite
+
+
+def learning_rate(settings: ConfigDict, step: int, steps: int) -> float:
+    """The rate of update `step`, counted from 0: a linear warm-up, then a half cosine or a constant."""
+    warmup = min(1.0, (step + 1) / max(settings.warmup * steps, 1))
+    decay = 0.5 + 0.5 * math.cos(math.pi * step / steps) if settings.schedule == "cosine" else 1.0
+    return settings.learning_rate * warmup * decay
+
+
+def make_optimizer(settings: ConfigDict) -> optax.GradientTransformation:
+    """Gives the direction alone. The rate is the step's argument, so a new schedule compiles nothing."""
+
+    def decayed(params: Params) -> Any:  # not biases, and not embedding tables, which may be frozen
+        return jax.tree.map_with_path(lambda path, leaf: leaf.ndim > 1 and path[-1].key != "table", params)
+
+    scale = optax.scale_by_adam(b2=0.98) if settings.optimizer == "adam" else optax.scale_by_adadelta(0.95)
+    return optax.chain(scale, optax.add_decayed_weights(settings.weight_decay, decayed))
+
+
+def make_step(task: Task, settings: ConfigDict) -> Callable[..., tuple[TrainState, Outcome]]:
+    """The compiled `(state, batch, seed, step, rate) -> (state, outcome)`. It consumes its state."""
+    optimizer = make_optimizer(settings)
+
+    def objective(params: Params, batch: Batch, keys: Array) -> tuple[Float[Array, ""], dict[str, Average]]:
+        terms = task.loss(params, batch, keys)
+        means = [task.weights[name] * term.total / jnp.maximum(term.count, 1) for name, term in terms.items()]
+        return jnp.stack(means).sum(), terms
+
+    def train_step(
+        state: TrainState, batch: Batch, seed: Int[Array, ""], step: Int[Array, ""], rate: Float[Array, ""]
+    ) -> tuple[TrainState, Outcome]:
+        # Randomness depends on (seed, step, row) and so not on the number of devices.
+        key, rows = jax.random.fold_in(jax.random.key(seed), step), len(next(iter(batch.values())))
+        keys = jax.vmap(jax.random.fold_in, (None, 0))(key, jnp.arange(rows))
+        (loss, terms), gradients = jax.value_and_grad(objective, has_aux=True)(state.params, batch, keys)
+
+        norm = optax.tree.norm(gradients)
+        gradients = optax.tree.scale(jnp.minimum(1, settings.clip_norm / norm), gradients)
+        direction, optimizer_state = optimizer.update(gradients, state.optimizer, state.params)
+        updated = TrainState(optax.tree.add_scale(state.params, -rate, direction), optimizer_state)
+        finite = jnp.isfinite(loss) & jnp.isfinite(norm) & jnp.isfinite(rate)
+        return optax.tree.where(finite, updated, state), Outcome(terms, norm, finite)
+
+    return sharding.jit(train_step, donate_argnums=0, out_shardings=sharding.replicated())
