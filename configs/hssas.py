@@ -11,7 +11,7 @@ from hsa_jax.config import HIERARCHICAL, TINY, defaults, select
 
 BASE = {
     "data": {"max_tokens": 1024, "max_words": 50},
-    "train": {"batch_size": 64, "validate_every": 300},
+    "train": {"batch_size": 64, "validate_every": 300, "buckets": {"source": 8}},
     "stages": {"extraction": {"steps": 1500}},
 }
 
@@ -34,7 +34,7 @@ def _poster(sentences: int, words: int, embedding: int, samples: int, head: str)
 VARIANTS: dict[str, dict[str, Any]] = {
     "cpu": {
         "data": {"max_tokens": 768, "max_sentences": 40},
-        "train": {"batch_size": 32, "validate_every": 600},
+        "train": {"batch_size": 32, "validate_every": 600, "buckets": {"source": 3}},
         "stages": {"extraction": {"steps": 2400}},
     },
     # The paper starts from 100-d word2vec trained on the corpus: give such a file as data.vectors.

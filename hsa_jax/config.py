@@ -161,7 +161,7 @@ _CHOICES = {
     "model.head_input": ("pooled", "sentence_lstm"),
     "model.output": ("tied", "narrow", "free"),
     "compute.dtype": ("auto", "float32", "bfloat16"),
-    "compute.recurrence": ("auto", "fused", "hoisted"),
+    "compute.recurrence": ("auto", "fused", "hoisted", "kernel"),
     "train.optimizer": ("adam", "adadelta"),
     "train.schedule": ("cosine", "constant"),
     "train.best_by": ("rouge1", "rouge2", "rougeL", "rougeLsum"),

@@ -1,5 +1,6 @@
 """Process-wide settings that make JAX fast. They must be made before JAX starts."""
 
+import contextlib
 import ctypes
 import os
 import platform
@@ -19,15 +20,18 @@ def configure() -> None:
 
     # One step of a recurrence is too small to share between threads, so each core takes its own
     # examples, as a device. A power of two divides the usual batch sizes.
-    if jax.config.jax_num_cpu_devices < 0 and "device_count" not in os.environ.get("XLA_FLAGS", ""):
+    if jax.config.values["jax_num_cpu_devices"] < 0 and "device_count" not in os.environ.get("XLA_FLAGS", ""):
         jax.config.update("jax_num_cpu_devices", min(8, 1 << cpu_count().bit_length() - 1))
-    if jax.config.jax_compilation_cache_dir is None:
+    if jax.config.values["jax_compilation_cache_dir"] is None:
         jax.config.update("jax_compilation_cache_dir", str(cache_folder("compiled")))
         jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.1)
-    _keep_freed_memory()
+    keep_freed_memory()
+    # XLA's threads wake each other thousands of times a step. As batch threads, they do not pre-empt.
+    with contextlib.suppress(AttributeError, OSError):  # Linux only
+        os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
 
 
-def _keep_freed_memory() -> None:
+def keep_freed_memory() -> None:
     """XLA allocates a step's buffers anew each time; glibc would unmap them, and fault every page back in."""
     if platform.libc_ver()[0] == "glibc":
         mallopt = ctypes.CDLL(None).mallopt

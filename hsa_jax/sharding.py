@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 import jax
 import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
+from joblib import cpu_count
 
 from hsa_jax.layers.compute import DATA_AXIS
 
@@ -45,5 +46,13 @@ def jit(function: Callable[..., Any], **options: Any) -> Any:
             return function(*args)
 
     if jax.default_backend() == "cpu":
-        options["compiler_options"] = {"xla_cpu_prefer_vector_width": 512}
+        options["compiler_options"] = _cpu_options()
     return jax.jit(under_mesh, **options)
+
+
+def _cpu_options() -> dict[str, object]:
+    options: dict[str, object] = {"xla_cpu_prefer_vector_width": 512}
+    if mesh().size >= cpu_count():  # every core is a device, so threads within a device only get in the way
+        options["xla_cpu_scheduler_type"] = "CPU_SCHEDULER_TYPE_MEMORY_OPTIMIZED"
+        options["xla_disable_hlo_passes"] = "cpu-parallel-task-assigner"
+    return options

@@ -8,16 +8,18 @@ target    [U]  the summary, with BREAK between its sentences and STOP after it
 
 import hashlib
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
+from ml_collections import ConfigDict
 
 from hsa_jax.data.labels import oracle
 from hsa_jax.data.packing import place
 from hsa_jax.protocols import Arrays, Features
 from hsa_jax.records import Example, Span
 from hsa_jax.text.sentences import sentence_spans, sentence_texts, summary_sentences
-from hsa_jax.text.tokens import BREAK, STOP, UNKNOWN
 from hsa_jax.text.vocabulary import Vocabulary
+from hsa_jax.tokens import BREAK, STOP, UNKNOWN
 
 
 @dataclass(frozen=True)
@@ -42,6 +44,19 @@ class DocumentFeaturizer:
     row_length: int
     max_summary: int  # 0 for no target
     oracle_sentences: int  # 0 for no labels
+
+    @classmethod
+    def from_config(cls, vocabulary: Vocabulary, data: ConfigDict) -> Self:
+        """A config has only the fields that its model uses."""
+        return cls(
+            vocabulary,
+            max_tokens=data.max_tokens,
+            max_sentences=data.get("max_sentences", data.max_tokens),
+            max_words=data.get("max_words", data.max_tokens),
+            row_length=data.get("row_length", 0),
+            max_summary=data.get("max_summary", 0),
+            oracle_sentences=data.get("oracle_sentences", 0),
+        )
 
     @property
     def identity(self) -> object:

@@ -130,7 +130,7 @@ class Corpus:
         for path in files:
             if not path.is_file():
                 raise HsaError(f"{path} is not a regular file, and training reads its data more than once")
-        content = [digest(path) for path in files] or list(demo.records(self.paths))
+        content: object = [digest(path) for path in files] or list(demo.records(self.paths))
         return hashlib.sha256(json.dumps([content, self.names, self.limit]).encode()).hexdigest()
 
     def _checked(self, path: Path) -> Iterator[Record]:

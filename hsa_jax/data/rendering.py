@@ -5,8 +5,8 @@ from collections.abc import Iterator, Sequence
 
 from hsa_jax.data.features import Source
 from hsa_jax.records import Example, Prediction, Span
-from hsa_jax.text.tokens import BREAK, PAD, STOP
 from hsa_jax.text.vocabulary import Vocabulary
+from hsa_jax.tokens import BREAK, PAD, STOP
 
 
 def render(

@@ -10,7 +10,9 @@ from jaxtyping import Array, Bool, Float, Int
 from hsa_jax.decoding.filters import Rules, Written
 from hsa_jax.layers.compute import NEVER
 from hsa_jax.protocols import Decoder
-from hsa_jax.text.tokens import STOP
+from hsa_jax.tokens import STOP
+
+BLOCK = 128  # a decoder saves search a copy by giving a multiple of this many log-probabilities
 
 
 class _Search(NamedTuple):
@@ -38,13 +40,17 @@ def beam_search(
         step = search.step
         log_probs, state = decoder.step(memory, search.state, search.written.last)
         log_probs = rules.apply(log_probs, search.written, step)
-        stopping = search.log_probs + log_probs[..., STOP]
-        live, parent, token = _best_extensions(search.log_probs, log_probs.at[..., STOP].set(NEVER))
+        # One hypothesis has one STOP, so the 2K best extensions hold the K best that go on.
+        totals, parents, tokens = _best_extensions(search.log_probs, log_probs, 2 * width)
+        live, order = lax.top_k(jnp.where(tokens == STOP, NEVER, totals), width)
+        parent, token = _reorder(parents, order), _reorder(tokens, order)
 
-        cutoff = lax.top_k(jnp.concatenate([live, stopping], axis=-1), width)[0][:, -1:]
-        stops = (stopping >= cutoff) & (stopping > NEVER / 2) & ~search.done[:, None]
-        scores = jnp.where(stops, stopping / (step + 1.0) ** length_penalty, NEVER)
-        winner = _reorder(search.written.tokens, scores.argmax(-1, keepdims=True))[:, 0].at[:, step].set(STOP)
+        stops = (
+            (tokens == STOP) & (totals > NEVER / 2) & (jnp.arange(2 * width) < width) & ~search.done[:, None]
+        )
+        scores = jnp.where(stops, totals / (step + 1.0) ** length_penalty, NEVER)
+        winner = _reorder(search.written.tokens, _reorder(parents, scores.argmax(-1, keepdims=True)))
+        winner = winner[:, 0].at[:, step].set(STOP)
         best = jnp.where((scores.max(-1) > search.best_score)[:, None], winner, search.best)
         best_score = jnp.maximum(search.best_score, scores.max(-1))
         finished = search.finished + stops.sum(-1)
@@ -73,12 +79,20 @@ def beam_search(
 
 
 def _best_extensions(
-    so_far: Float[Array, "B K"], log_probs: Float[Array, "B K X"]
-) -> tuple[Float[Array, "B K"], Int[Array, "B K"], Int[Array, "B K"]]:
-    """The K best (log-probability, parent, token) of each example."""
+    so_far: Float[Array, "B K"], log_probs: Float[Array, "B K X"], count: int
+) -> tuple[Float[Array, "B N"], Int[Array, "B N"], Int[Array, "B N"]]:
+    """The `count` best (log-probability, parent, token) of each example, best first."""
     rows, width, size = log_probs.shape
-    totals, index = lax.top_k((so_far[..., None] + log_probs).reshape(rows, -1), width)
-    return jnp.maximum(totals, NEVER), index // size, index % size
+    padded = jnp.pad(log_probs, ((0, 0), (0, 0), (0, -size % BLOCK)), constant_values=NEVER)
+    blocks = padded.reshape(rows, width, -1, BLOCK)
+    # The N best lie in the N blocks with the best maxima, and a maximum costs far less than a top-k.
+    maxima = (so_far[..., None] + blocks.max(-1)).reshape(rows, -1)
+    _, chosen = lax.top_k(maxima, min(count, maxima.shape[1]))
+    parent, block = jnp.divmod(chosen, blocks.shape[2])
+    candidates = _reorder(so_far, parent)[..., None] + _reorder(blocks.reshape(rows, -1, BLOCK), chosen)
+    totals, index = lax.top_k(candidates.reshape(rows, -1), count)
+    which, offset = jnp.divmod(index, BLOCK)
+    return jnp.maximum(totals, NEVER), _reorder(parent, which), _reorder(block, which) * BLOCK + offset
 
 
 def _reorder(array: Array, parent: Int[Array, "B N"]) -> Array:

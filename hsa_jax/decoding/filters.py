@@ -9,7 +9,7 @@ import numpy as np
 from jaxtyping import Array, Bool, Float, Int, UInt32
 
 from hsa_jax.layers.compute import NEVER
-from hsa_jax.text.tokens import BREAK, PAD, START, STOP, UNKNOWN
+from hsa_jax.tokens import BREAK, PAD, START, STOP, UNKNOWN
 
 _MULTIPLIER = np.uint32(0x9E3779B1)
 

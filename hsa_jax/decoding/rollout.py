@@ -9,7 +9,7 @@ from jaxtyping import Array, Bool, Int
 
 from hsa_jax.decoding.filters import Rules, Written
 from hsa_jax.protocols import Decoder, Keys
-from hsa_jax.text.tokens import PAD, STOP
+from hsa_jax.tokens import PAD, STOP
 
 _Rollout = tuple[Int[Array, ""], Any, Written, Bool[Array, "B 1"]]
 

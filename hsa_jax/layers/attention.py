@@ -31,13 +31,17 @@ class AttentionPool(nnx.Module):
 def temporal_step(
     scores: Float[Array, "*N T"], history: Float[Array, "*N T"]
 ) -> tuple[Float[Array, "*N T"], Float[Array, "*N T"]]:
-    """log e'_t = e_t - logsumexp_{j<t} e_j, and the next history. At first the history is NEVER, and e' = e."""
+    """log e'_t = e_t - logsumexp_{j<t} e_j, and the next history. The first history is NEVER: e' = e."""
     return scores - jnp.where(history > NEVER, history, 0), jnp.logaddexp(history, scores)
 
 
-def intra_temporal(scores: Float[Array, "B U T"]) -> Float[Array, "B U T"]:
-    """`temporal_step` for all steps at once."""
-    history = lax.cumlogsumexp(scores[:, :-1], axis=1)
+def intra_temporal(compute: Compute, scores: Float[Array, "B U T"]) -> Float[Array, "B U T"]:
+    """`temporal_step` for all steps: a loop does the least work, and a parallel scan has the least depth."""
+    if compute.for_cpu:
+        never = jnp.full_like(scores[:, 0], NEVER)
+        steps = lax.scan(lambda history, now: temporal_step(now, history)[::-1], never, scores.swapaxes(0, 1))
+        return steps[1].swapaxes(0, 1)
+    history = lax.associative_scan(jnp.logaddexp, scores, axis=1)[:, :-1]
     return scores - jnp.pad(history, ((0, 0), (1, 0), (0, 0)))
 
 

@@ -1,6 +1,7 @@
 """How the arithmetic is carried out on this machine. Layers ask; models never do."""
 
 import functools
+import logging
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,7 +11,9 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 from jax.sharding import PartitionSpec
-from jaxtyping import Array
+from jaxtyping import Array, Float
+
+log = logging.getLogger(__name__)
 
 DATA_AXIS = "data"
 NEVER = -1e30  # a log-probability of zero that keeps sums and gradients finite
@@ -28,13 +31,20 @@ class Compute:
         on_cpu = jax.default_backend() == "cpu"
         if dtype == "auto":
             dtype = "bfloat16" if not on_cpu or _cpu_multiplies_bfloat16() else "float32"
+        if recurrence == "kernel" and not (dtype == "bfloat16" and _runs_hopper_kernels()):
+            log.info("The LSTM kernel needs a Hopper GPU, bfloat16 and JAX 0.11.2 or later; using the scan.")
+            recurrence = "auto"
         if recurrence == "auto":
             recurrence = "fused" if on_cpu else "hoisted"
         return cls(dtype, recurrence)
 
+    @property
+    def for_cpu(self) -> bool:
+        return self.recurrence == "fused"
+
     def einsum(self, spec: str, a: Array, b: Array) -> Array:
         """A product in which every index is in two of the three arrays. Its gradients use `dtype` too."""
-        return _product(self.dtype, spec, a, b)
+        return _product(self, spec, a, b)
 
     def store(self, x: Array) -> Array:
         """`x` in `dtype`, for a loop to stack or carry.
@@ -44,8 +54,19 @@ class Compute:
         x = x.astype(self.dtype)
         return lax.bitcast_convert_type(x, jnp.uint16) if self.dtype == "bfloat16" else x
 
+    def widen(self, stored: Array) -> Array:
+        """What was stored, as float32."""
+        if self.dtype == "float32":
+            return stored
+        return lax.bitcast_convert_type(stored.astype(jnp.uint32) << 16, jnp.float32)
+
     def load(self, stored: Array) -> Array:
         return lax.bitcast_convert_type(stored, self.dtype)
+
+
+def _runs_hopper_kernels() -> bool:
+    capability = str(getattr(jax.local_devices()[0], "compute_capability", ""))
+    return capability.startswith("9.") and jax.__version_info__ >= (0, 11, 2)
 
 
 def _cpu_multiplies_bfloat16() -> bool:
@@ -53,19 +74,43 @@ def _cpu_multiplies_bfloat16() -> bool:
     return flags.exists() and "avx512_bf16" in flags.read_text()
 
 
-def _multiply(dtype: str, spec: str, a: Array, b: Array) -> Array:
-    return jnp.einsum(spec, a.astype(dtype), b.astype(dtype), preferred_element_type=jnp.float32)
+def _multiply(compute: Compute, spec: str, a: Array, b: Array) -> Array:
+    if spec == "nd,no->do" and compute.for_cpu and compute.dtype == "bfloat16":
+        return per_device(functools.partial(_sum_over_rows, compute), shared=0)(a, b).sum(0)
+    return jnp.einsum(
+        spec, a.astype(compute.dtype), b.astype(compute.dtype), preferred_element_type=jnp.float32
+    )
 
 
-def _product_forward(dtype: str, spec: str, a: Array, b: Array) -> tuple[Array, tuple[Array, Array]]:
-    return _multiply(dtype, spec, a, b), (a, b)
+def _sum_over_rows(compute: Compute, a: Float[Array, "N D"], b: Float[Array, "N O"]) -> Float[Array, "1 D O"]:
+    """aᵀ b, the form of a weight's gradient.
+
+    XLA's bfloat16 product on a CPU is half as fast with its left side transposed, and XLA's own
+    transposition misses the cache. So `a` is transposed here, a block at a time.
+    """
+    size, a = 32, compute.store(a)
+    if len(a) <= 2 * size:  # XLA would fold so short a loop into a product that it then cannot run
+        return (compute.widen(a).T @ b.astype(jnp.float32))[None]
+
+    def block(index: Array, transposed: Array) -> Array:  # both slices clamp alike at a last, partial block
+        rows = lax.dynamic_slice_in_dim(a, index * size, size)
+        return lax.dynamic_update_slice_in_dim(transposed, rows.T, index * size, axis=1)
+
+    transposed = lax.fori_loop(0, -(-len(a) // size), block, jnp.zeros_like(a.T))
+    return _multiply(compute, "dn,no->do", compute.load(transposed), b)[None]
 
 
-def _product_backward(dtype: str, spec: str, saved: tuple[Array, Array], grad: Array) -> tuple[Array, Array]:
+def _product_forward(compute: Compute, spec: str, a: Array, b: Array) -> tuple[Array, tuple[Array, Array]]:
+    return _multiply(compute, spec, a, b), (a, b)
+
+
+def _product_backward(
+    compute: Compute, spec: str, saved: tuple[Array, Array], grad: Array
+) -> tuple[Array, Array]:
     (a, b), (left, right, out) = saved, spec.replace("->", ",").split(",")
     return (
-        _multiply(dtype, f"{out},{right}->{left}", grad, b).astype(a.dtype),
-        _multiply(dtype, f"{left},{out}->{right}", a, grad).astype(b.dtype),
+        _multiply(compute, f"{out},{right}->{left}", grad, b).astype(a.dtype),
+        _multiply(compute, f"{left},{out}->{right}", a, grad).astype(b.dtype),
     )
 
 

@@ -6,7 +6,7 @@ from flax import nnx
 from jaxtyping import Array, Float, Int
 
 from hsa_jax.layers.compute import Compute
-from hsa_jax.text.tokens import UNKNOWN
+from hsa_jax.tokens import UNKNOWN
 
 
 class Dense(nnx.Module):

@@ -2,17 +2,22 @@
 
 fused     one product a step for input and state together; best on a CPU
 hoisted   inputs projected beforehand, and both directions in one unrolled scan; for accelerators
+kernel    the Hopper kernel for a BiLSTM that fits it, and hoisted otherwise
 """
 
 import functools
+from collections.abc import Callable
 
 import jax
 import jax.numpy as jnp
 from flax import nnx
-from jaxtyping import Array, Bool, Float
+from jaxtyping import Array, Bool, Float, Int
 
 from hsa_jax.layers.compute import Compute, per_device
-from hsa_jax.layers.recurrence import Weights, cell, recur
+from hsa_jax.layers.recurrence import Weights, cell, recur, recur_on_ids
+
+Tables = tuple[Array, Array]  # one for each direction
+_MOST_KERNEL_UNITS = 256  # their weights fill shared memory
 
 
 class LSTM(nnx.Module):
@@ -53,6 +58,21 @@ class BiLSTM(nnx.Module):
         both_ways = per_device(functools.partial(_both_ways, self.compute), shared=2)
         return both_ways(self.forward.weights, self.backward.weights, x, real)
 
+    def tables(self, vectors: Float[Array, "V E"]) -> Tables:
+        """x W_in + b for every token of the vocabulary, for `on_ids`."""
+
+        def table(weights: Weights) -> Array:
+            return self.compute.store(self.compute.einsum("ve,eg->vg", vectors, weights.input) + weights.bias)
+
+        return table(self.forward.weights), table(self.backward.weights)
+
+    def on_ids(
+        self, tables: Tables, ids: Int[Array, "B T"], real: Bool[Array, "B T"]
+    ) -> Float[Array, "B T 2*H"]:
+        """For inference: the layer's result on the embedded ids, for half the arithmetic."""
+        both_ways = per_device(functools.partial(_both_ways_on_ids, self.compute), shared=2)
+        return both_ways(tables, (self.forward.recurrent[...], self.backward.recurrent[...]), ids, real)
+
 
 def _one_way(compute: Compute, weights: Weights, x: Array, real: Array, h0: Array) -> Float[Array, "B T H"]:
     return recur(compute, weights, x.swapaxes(0, 1), real.T, h0).swapaxes(0, 1)
@@ -63,8 +83,19 @@ def _both_ways(
 ) -> Float[Array, "B T 2*H"]:
     run = functools.partial(_one_way, compute, h0=jnp.zeros((len(x), len(forward.recurrent))))
     directions = (forward, x, real), (backward, x[:, ::-1], real[:, ::-1])
-    if compute.recurrence == "fused":  # one direction's weights at a time fit the cache
+    if compute.for_cpu:  # one direction's weights at a time fit the cache
         ahead, behind = (run(*direction) for direction in directions)
     else:
-        ahead, behind = jax.vmap(run)(*jax.tree.map(lambda *pair: jnp.stack(pair), *directions))
+        together: Callable[..., Array] = jax.vmap(run)
+        if compute.recurrence == "kernel" and len(forward.recurrent) <= _MOST_KERNEL_UNITS:
+            from hsa_jax.layers.hopper import lstm as together  # Pallas is slow to import
+        ahead, behind = together(*jax.tree.map(lambda *pair: jnp.stack(pair), *directions))
     return jnp.concatenate([ahead, behind[:, ::-1]], axis=-1)
+
+
+def _both_ways_on_ids(
+    compute: Compute, tables: Tables, recurrent: Tables, ids: Int[Array, "B T"], real: Bool[Array, "B T"]
+) -> Float[Array, "B T 2*H"]:
+    ahead = recur_on_ids(compute, tables[0], recurrent[0], ids.T, real.T)
+    behind = recur_on_ids(compute, tables[1], recurrent[1], ids.T[::-1], real.T[::-1])
+    return jnp.concatenate([ahead, behind[::-1]], axis=-1).swapaxes(0, 1)

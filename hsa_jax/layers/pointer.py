@@ -1,4 +1,4 @@
-"""The mixture of generating and copying:  p(w) = (1 - u) p_vocab(w) + u Σ_{i: x_i = w} α_i,  u = σ(switch)."""
+"""Generating or copying:  p(w) = (1 - u) p_vocab(w) + u Σ_{i: x_i = w} α_i,  u = σ(switch)."""
 
 import jax
 import jax.numpy as jnp
@@ -26,16 +26,33 @@ def target_routes(
     return jax.nn.log_sigmoid(-switch) + vocabulary_log_prob, jax.nn.log_sigmoid(switch) + copy_log_prob
 
 
+def first_places(source: Int[Array, "B T"]) -> Int[Array, "B T"]:
+    """For each position, the first that holds the same token."""
+    positions = jnp.arange(source.shape[1])
+
+    def firsts(ids: Int[Array, " T"]) -> Int[Array, " T"]:
+        ordered, order = jax.lax.sort((ids, positions), num_keys=1)
+        return order[jnp.searchsorted(ordered, ids, method="scan_unrolled")]
+
+    return jax.vmap(firsts)(source)
+
+
 def mixture(
-    logits: Float[Array, "B K V"],
+    logits: Float[Array, "B K X"],
     switch: Float[Array, "B K"],
     attention: Float[Array, "B K T"],
     source: Int[Array, "B T"],
-    extra: int,
+    firsts: Int[Array, "B T"],
 ) -> Float[Array, "B K X"]:
-    """log p(w) for the vocabulary and `extra` extended ids, for search."""
-    generated = jax.nn.sigmoid(-switch)[..., None] * jax.nn.softmax(logits)
-    copied = jax.nn.sigmoid(switch)[..., None] * attention
-    add = jax.vmap(jax.vmap(lambda p, ids, mass: p.at[ids].add(mass), in_axes=(0, None, 0)))
-    total = add(jnp.pad(generated, ((0, 0), (0, 0), (0, extra))), source, copied)
-    return jnp.maximum(jnp.log(total), NEVER)
+    """log p(w) of every token, for search. `logits` is NEVER at the extended ids.
+
+    Only tokens of the source have two routes to add up, so the others need no exp and log of their own.
+    """
+    shift = jax.nn.log_sigmoid(-switch) - jax.nn.logsumexp(logits, axis=-1)
+
+    def example(logits: Array, shift: Array, copied: Array, ids: Array, first: Array) -> Float[Array, "K X"]:
+        mass = jax.ops.segment_sum(copied.T, first, len(ids))[first].T
+        both = jnp.logaddexp(logits[:, ids] + shift[:, None], jnp.log(mass))
+        return jax.vmap(lambda row, values: row.at[ids].set(values))(logits + shift[:, None], both)
+
+    return jax.vmap(example)(logits, shift, jax.nn.sigmoid(switch)[..., None] * attention, source, firsts)

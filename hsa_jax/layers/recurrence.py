@@ -8,7 +8,7 @@ Padding closes the gates, i = f = 0, so that it gives c = h = 0: a zero output a
 
 import functools
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -38,7 +38,7 @@ def cell(
 ) -> tuple[Float[Array, "*N H"], Float[Array, "*N H"], Saved]:
     """The next h and c, from the gates' inputs."""
     # σ(z) = (1 + tanh(z / 2)) / 2, so one tanh serves all four gates.
-    squashed = jnp.tanh(z * np.repeat(np.float32([0.5, 0.5, 1, 0.5]), c.shape[-1]))
+    squashed = jnp.tanh(z * np.repeat(np.array([0.5, 0.5, 1, 0.5], np.float32), c.shape[-1]))
     i, f, g, o = _gates(squashed, real)
     c_next = f * c + i * g
     tanh_c = jnp.tanh(c_next)
@@ -51,7 +51,7 @@ def _gates(squashed: Float[Array, "*N 4*H"], real: Array | float) -> tuple[Array
 
 
 def _unroll(compute: Compute) -> int:
-    return 1 if compute.recurrence == "fused" else 8  # an accelerator pays a launch for each iteration
+    return 1 if compute.for_cpu else 8  # an accelerator pays a launch for each iteration
 
 
 def _scan(
@@ -63,7 +63,8 @@ def _scan(
 ) -> tuple[Float[Array, "T B H"], Saved]:
     def step(state: tuple[Array, Array], now: tuple[Array, Array]) -> tuple[tuple[Array, Array], tuple]:
         h, c, saved = cell(gate_inputs(now[0], state[0]), state[1], now[1])
-        return (compute.store(h), c), (h, saved)
+        h = compute.store(h)
+        return (h, c), (h, jax.tree.map(compute.store, saved))
 
     steps = (inputs, real[..., None].astype(jnp.float32))
     return lax.scan(step, (compute.store(h0), jnp.zeros_like(h0)), steps, unroll=_unroll(compute))[1]
@@ -76,7 +77,7 @@ def _times(compute: Compute, stored: Array, matrix: Array) -> Array:
 def _forward(
     compute: Compute, weights: Weights, x: Float[Array, "T B E"], real: Bool[Array, "T B"], h0: Array
 ) -> tuple[Float[Array, "T B H"], tuple]:
-    if compute.recurrence == "fused":
+    if compute.for_cpu:
         # Input and state in one product a step: the gates never leave the cache.
         both = jnp.concatenate([weights.input, weights.recurrent]).astype(compute.dtype)
         inputs = compute.store(x)
@@ -92,7 +93,7 @@ def _forward(
             return now + _times(compute, h, recurrent)
 
     h, saved = _scan(compute, gate_inputs, inputs, real, h0)
-    return h, (weights, x, real, h0, h, saved)
+    return compute.widen(h), (weights, x, real, h0, h, saved)
 
 
 def _backward(compute: Compute, residuals: tuple, dh_out: Float[Array, "T B H"]) -> tuple:
@@ -103,7 +104,7 @@ def _backward(compute: Compute, residuals: tuple, dh_out: Float[Array, "T B H"])
     def step(
         state: tuple[Array, Array], now: tuple[Array, Saved, Array]
     ) -> tuple[tuple[Array, Array], Array]:
-        (squashed, c_before, tanh_c), dh = now[1], state[0] + now[0]
+        (squashed, c_before, tanh_c), dh = map(compute.widen, now[1]), state[0] + now[0]
         i, f, g, o = _gates(squashed, now[2])
         dc = state[1] + dh * o * (1 - tanh_c**2)
         parts = (
@@ -117,15 +118,36 @@ def _backward(compute: Compute, residuals: tuple, dh_out: Float[Array, "T B H"])
 
     steps = (dh_out, saved, real[..., None].astype(jnp.float32))
     zeros = jnp.zeros_like(h0)
-    (dh0, _), dz = lax.scan(step, (zeros, zeros), steps, reverse=True, unroll=_unroll(compute))
+    (dh0, _), dz = _scan_backwards(step, (zeros, zeros), steps, _unroll(compute))
 
     dz = compute.load(dz)
-    h_before = jnp.concatenate([h0[None], h[:-1]])
-    operands = [compute.store(a).transpose(2, 0, 1) for a in (x, h_before, jnp.ones_like(x[..., :1]))]
-    dw = compute.einsum("dtb,tbg->dg", compute.load(jnp.concatenate(operands)), dz)
+    h_before = jnp.concatenate([compute.store(h0)[None], h[:-1]])
+    # A column of ones gives the bias's gradient in the same product.
+    inputs = jnp.concatenate([compute.store(x), h_before, compute.store(jnp.ones_like(x[..., :1]))], axis=-1)
+    dw = compute.einsum("nd,no->do", compute.load(inputs).reshape(real.size, -1), dz.reshape(real.size, -1))
     width = x.shape[-1]
     dx = compute.einsum("tbg,eg->tbe", dz, weights.input)
     return Weights(dw[:width], dw[width:-1], dw[-1]), dx, None, dh0
+
+
+def _scan_backwards(step: Callable, state: Any, steps: Any, unroll: int) -> tuple[Any, Array]:
+    """`lax.scan` in reverse, with each step's inputs fetched by the step before it.
+
+    XLA would otherwise fuse the fetch into the arithmetic, which then does not vectorise on a CPU.
+    """
+
+    def fetch(t: Array | int) -> Any:
+        return jax.tree.map(lambda array: lax.dynamic_index_in_dim(array, t, keepdims=False), steps)
+
+    def fetching(carry: tuple[Any, Any], t: Array) -> tuple[tuple[Any, Any], Array]:
+        state, output = step(*carry)
+        return (state, fetch(jnp.maximum(t - 1, 0))), output
+
+    length = len(steps[0])
+    (state, _), outputs = lax.scan(
+        fetching, (state, fetch(length - 1)), jnp.arange(length), reverse=True, unroll=unroll
+    )
+    return state, outputs
 
 
 @functools.partial(jax.custom_vjp, nondiff_argnums=(0,))
@@ -153,6 +175,6 @@ def recur_on_ids(
     recurrent = recurrent.astype(compute.dtype)
 
     def gate_inputs(now: Array, h: Array) -> Array:
-        return table.at[now].get(mode="promise_in_bounds") + _times(compute, h, recurrent)
+        return compute.widen(table.at[now].get(mode="promise_in_bounds")) + _times(compute, h, recurrent)
 
-    return _scan(compute, gate_inputs, ids, real, jnp.zeros((ids.shape[1], len(recurrent))))[0]
+    return compute.widen(_scan(compute, gate_inputs, ids, real, jnp.zeros((ids.shape[1], len(recurrent))))[0])

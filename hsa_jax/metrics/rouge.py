@@ -24,7 +24,7 @@ def rouge(predictions: Sequence[str], references: Sequence[str]) -> Float[np.nda
     latin = np.array([is_latin(reference) for reference in references], bool)
     stemming = tokenizers.DefaultTokenizer(use_stemmer=True)
     for chosen, tokenizer in ((latin, stemming), (~latin, tokenizers.UnicodeTokenizer())):
-        rows = np.flatnonzero(chosen)
+        rows = np.flatnonzero(chosen).tolist()
         scorer = rouge_scorer.RougeScorer(list(NAMES), tokenizer=tokenizer)
         results = scorer.score_batch([references[i] for i in rows], [predictions[i] for i in rows])
         for row, result in zip(rows, results, strict=True):

@@ -13,7 +13,7 @@ from hsa_jax.layers.attention import AttentionPool
 from hsa_jax.layers.compute import Compute
 from hsa_jax.layers.dropout import dropout
 from hsa_jax.layers.linear import Dense, Embedding
-from hsa_jax.layers.lstm import BiLSTM
+from hsa_jax.layers.lstm import BiLSTM, Tables
 from hsa_jax.protocols import Batch, Keys
 
 
@@ -41,15 +41,21 @@ class HierarchicalEncoder(nnx.Module):
         self.sentence_lstm = BiLSTM(width, model.units, compute, rngs)
         self.sentence_pool = AttentionPool(width, model.attention, compute, rngs)
 
-    def __call__(self, embedding: Embedding, batch: Batch, keys: Keys) -> Hierarchy:
+    def __call__(
+        self, embedding: Embedding, batch: Batch, keys: Keys, tables: Tables | None = None
+    ) -> Hierarchy:
         sentence = batch["sentence"]
         members = sentence[:, None] == jnp.arange(1, batch["labels"].shape[1] + 1)[:, None]
         real = members.any(-1)
 
         # H_j = BiLSTM_word(sentence j). Sentences share rows; the padding between them resets the LSTM.
-        x = dropout(embedding(batch["source"]), self.dropout, keys, "source")
         rows = (sentence > 0).reshape(-1, self.row_length)
-        words = self.word_lstm(x.reshape(*rows.shape, -1), rows).reshape(*sentence.shape, -1)
+        if tables is None:
+            x = dropout(embedding(batch["source"]), self.dropout, keys, "source")
+            words = self.word_lstm(x.reshape(*rows.shape, -1), rows)
+        else:
+            words = self.word_lstm.on_ids(tables, embedding.rows(batch["source"]).reshape(rows.shape), rows)
+        words = words.reshape(*sentence.shape, -1)
         # s_j = softmax(w2 · tanh(W1 H_jᵀ)) H_j
         pooled = dropout(self.word_pool(words, members), self.dropout, keys, "pooled")
         # G = BiLSTM_sent(s_1 … s_n);  d = softmax(w4 · tanh(W3 Gᵀ)) G
@@ -111,5 +117,11 @@ class Hssas(nnx.Module):
         self.encoder = HierarchicalEncoder(config, compute, rngs)
         self.head = (DenseHead if config.model.head == "dense" else StructuredHead)(config, compute, rngs)
 
-    def score_sentences(self, batch: Batch, keys: Keys = None) -> SentenceScores:
-        return self.head(self.encoder(self.embedding, batch, keys))
+    def score_sentences(
+        self, batch: Batch, keys: Keys = None, tables: Tables | None = None
+    ) -> SentenceScores:
+        return self.head(self.encoder(self.embedding, batch, keys, tables))
+
+    def tables(self) -> Tables:
+        """What makes `score_sentences` faster while the weights stay fixed."""
+        return self.encoder.word_lstm.tables(self.embedding.vectors)

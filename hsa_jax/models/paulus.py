@@ -10,7 +10,7 @@ from hsa_jax.layers.linear import Embedding
 from hsa_jax.layers.lstm import BiLSTM
 from hsa_jax.models.pointer_decoder import Memory, PointerDecoder
 from hsa_jax.protocols import Batch, Keys
-from hsa_jax.text.tokens import PAD
+from hsa_jax.tokens import PAD
 
 
 class Paulus(nnx.Module):

@@ -12,6 +12,7 @@ from flax import nnx
 from jaxtyping import Array, Bool, Float, Int
 from ml_collections import ConfigDict
 
+from hsa_jax.decoding.beam import BLOCK
 from hsa_jax.layers import pointer
 from hsa_jax.layers.attention import intra_decoder, intra_temporal, temporal_step
 from hsa_jax.layers.compute import NEVER, Compute
@@ -21,7 +22,9 @@ from hsa_jax.layers.lstm import LSTM
 from hsa_jax.layers.output import OutputLayer
 from hsa_jax.layers.softmax import target_log_probs
 from hsa_jax.protocols import Keys
-from hsa_jax.text.tokens import BREAK, PAD, START
+from hsa_jax.tokens import BREAK, PAD, START
+
+_NOTHING = -1  # what was written before START
 
 
 class Memory(NamedTuple):
@@ -29,6 +32,15 @@ class Memory(NamedTuple):
     tokens: Int[Array, "B T"]  # x, in extended ids
     log_weights: Float[Array, "B T"]  # attention is multiplied by exp of these, and renormalised
     initial: Float[Array, "B D"]  # h^d_0
+
+
+class Context(NamedTuple):
+    """What stays fixed while an example is decoded."""
+
+    memory: Memory
+    firsts: Int[Array, "B T"]
+    matrix: Float[Array, "D X"]  # the output layer's
+    bias: Float[Array, " X"]
 
 
 class State(NamedTuple):
@@ -68,8 +80,10 @@ class PointerDecoder(nnx.Module):
         # h^d_t = LSTM(emb(y_{t-1}), h^d_{t-1})
         h = self.lstm(dropout(embedding(inputs), self.dropout, keys, "target"), real, memory.initial)
         scores = self._scores(memory, h)
-        recent = jnp.stack([_delay(inputs, n, PAD) for n in range(max(self.orders, 1))], axis=-1)
-        attention = self._attention(memory, intra_temporal(scores) if self.temporal else scores, h, recent)
+        if self.temporal:
+            scores = intra_temporal(self.compute, scores)
+        recent = jnp.stack([_delay(inputs, n, _NOTHING) for n in range(max(self.orders, 1))], axis=-1)
+        attention = self._attention(memory, scores, h, recent)
         z = self._features(memory, attention, h, h, jnp.tri(length, k=-1, dtype=bool))
         z = dropout(z, self.dropout, keys, "features")
 
@@ -85,27 +99,31 @@ class PointerDecoder(nnx.Module):
         total = jnp.where(real, jnp.logaddexp(generated, copied), 0)
         return Forced(total, jax.nn.sigmoid(copied - generated), attention)
 
-    def start(self, memory: Memory, max_length: int) -> State:
+    def start(
+        self, embedding: Embedding, memory: Memory, max_length: int, extra: int
+    ) -> tuple[Context, State]:
+        """`extra` is the number of extended ids."""
+        extra += -(len(self.output.bias[...]) + extra) % BLOCK
+        # Padded and rounded here, once, and not at each step.
+        matrix = jnp.pad(self.output.matrix(embedding.vectors), ((0, 0), (0, extra))).astype(
+            self.compute.dtype
+        )
+        bias = jnp.pad(self.output.bias[...], (0, extra), constant_values=NEVER)
+        memory = memory._replace(states=memory.states.astype(self.compute.dtype))
         h = memory.initial[:, None]
-        return State(
+        return Context(memory, pointer.first_places(memory.tokens), matrix, bias), State(
             h=h,
             c=jnp.zeros_like(h),
             temporal=jnp.full_like(memory.log_weights[:, None], NEVER),
             history=self.compute.store(jnp.zeros((len(h), 1, max_length if self.w_d else 0, h.shape[-1]))),
-            recent=jnp.full((len(h), 1, max(self.orders, 1)), PAD),
+            recent=jnp.full((len(h), 1, max(self.orders, 1)), _NOTHING),
             length=jnp.zeros((len(h), 1), jnp.int32),
         )
 
     def step(
-        self,
-        embedding: Embedding,
-        matrix: Float[Array, "D V"],
-        extra: int,
-        memory: Memory,
-        state: State,
-        token: Int[Array, "B K"],
+        self, embedding: Embedding, context: Context, state: State, token: Int[Array, "B K"]
     ) -> tuple[Float[Array, "B K X"], State]:
-        """`matrix` is the output layer's, and `extra` the number of extended ids."""
+        memory = context.memory
         h, c = self.lstm.step(embedding(token), state.h, state.c)
         scores, temporal = self._scores(memory, h), state.temporal
         if self.temporal:
@@ -120,11 +138,11 @@ class PointerDecoder(nnx.Module):
         if self.w_d is not None:
             history = history.at[:, :, now].set(self.compute.store(h))
 
-        logits = self.compute.einsum("bkd,dv->bkv", self.output.features(z), matrix) + self.output.bias[...]
+        logits = self.compute.einsum("bkd,dv->bkv", self.output.features(z), context.matrix) + context.bias
         if self.w_u is None:
             log_probs = jax.nn.log_softmax(logits)
         else:
-            log_probs = pointer.mixture(logits, self.w_u(z)[..., 0], attention, memory.tokens, extra)
+            log_probs = pointer.mixture(logits, self.w_u(z)[..., 0], attention, memory.tokens, context.firsts)
         return log_probs, State(h, c, temporal, history, recent, state.length + 1)
 
     def _scores(self, memory: Memory, h: Float[Array, "B N D"]) -> Float[Array, "B N T"]:

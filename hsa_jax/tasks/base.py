@@ -17,22 +17,14 @@ from hsa_jax.protocols import Arrays, Params
 from hsa_jax.text.vocabulary import Vocabulary
 
 NetworkType = Callable[[ConfigDict, int, Compute, nnx.Rngs], nnx.Module]
+_ROWS_AN_ACCELERATOR = 256
 
 
 class DocumentTask:
     def __init__(self, network_type: NetworkType, config: ConfigDict, vocabulary: Vocabulary) -> None:
         self.network_type, self.config, self.vocabulary = network_type, config, vocabulary
         self.compute = Compute.choose(**config.compute)
-        data = config.data
-        self.featurizer = DocumentFeaturizer(
-            vocabulary,
-            max_tokens=data.max_tokens,
-            max_sentences=data.get("max_sentences", data.max_tokens),
-            max_words=data.get("max_words", data.max_tokens),
-            row_length=data.get("row_length", 0),
-            max_summary=data.get("max_summary", 0),
-            oracle_sentences=data.get("oracle_sentences", 0),
-        )
+        self.featurizer = DocumentFeaturizer.from_config(vocabulary, config.data)
 
     def network(self, rngs: nnx.Rngs) -> nnx.Module:
         return self.network_type(self.config, len(self.vocabulary), self.compute, rngs)
@@ -46,11 +38,12 @@ class DocumentTask:
         return nnx.merge(self._graph, params)
 
     def infer(
-        self, function: Callable[[Any], Any], examples: Sequence[Arrays], rows_a_device: int
+        self, function: Callable[[Any], Any], examples: Sequence[Arrays], rows_a_core: int
     ) -> list[Any]:
         """Each example's row of `function(batch)`. Examples of like length share a batch, in few shapes."""
         devices = sharding.mesh().size
-        rows = devices * min(rows_a_device, _power_of_four(-(-len(examples) // devices)))
+        most = rows_a_core if jax.default_backend() == "cpu" else _ROWS_AN_ACCELERATOR
+        rows = devices * min(most, _power_of_four(-(-len(examples) // devices)))
         order = sorted(range(len(examples)), key=lambda index: -len(examples[index]["source"]))
         results: list[Any] = [None] * len(examples)
         running: deque[tuple[list[int], Any]] = deque()

@@ -11,6 +11,7 @@ from clu.metrics import Average
 from jaxtyping import Array, Float, Int
 
 from hsa_jax import sharding
+from hsa_jax.layers.lstm import Tables
 from hsa_jax.models.hssas import SentenceScores
 from hsa_jax.protocols import Batch, Keys, Params
 from hsa_jax.records import Decoding, Example, Prediction
@@ -27,6 +28,8 @@ def extraction_loss(scores: SentenceScores, labels: Int[Array, "B S"]) -> Averag
 class Extract(DocumentTask):
     """For networks with `score_sentences`."""
 
+    _tables: tuple[Params | None, Tables | None] = None, None
+
     @property
     def weights(self) -> Mapping[str, float]:
         return {"extraction": 1.0}
@@ -36,16 +39,27 @@ class Extract(DocumentTask):
             "extraction": extraction_loss(self.bind(params).score_sentences(batch, keys), batch["labels"])
         }
 
+    def tables(self, params: Params) -> Tables | None:
+        """Kept for the last weights seen. An accelerator does better to multiply than to look up."""
+        if self.compute.for_cpu and self._tables[0] is not params:
+            self._tables = params, self._make_tables(params)
+        return self._tables[1]
+
+    @functools.cached_property
+    def _make_tables(self) -> Any:
+        return sharding.jit(lambda params: self.bind(params).tables())
+
     @functools.cached_property
     def probabilities(self) -> Any:
-        def probabilities(params: Params, batch: Batch) -> Float[Array, "B S"]:
-            return jax.nn.sigmoid(self.bind(params).score_sentences(batch).logits)
+        def probabilities(params: Params, tables: Tables | None, batch: Batch) -> Float[Array, "B S"]:
+            return jax.nn.sigmoid(self.bind(params).score_sentences(batch, tables=tables).logits)
 
         return sharding.jit(probabilities)
 
     def predict(self, params: Params, examples: Sequence[Example], decoding: Decoding) -> list[Prediction]:
         sources = [self.featurizer.read(example.document) for example in examples]
-        scored = self.infer(functools.partial(self.probabilities, params), [s.arrays for s in sources], 16)
+        score = functools.partial(self.probabilities, params, self.tables(params))
+        scored = self.infer(score, [source.arrays for source in sources], rows_a_core=16)
         return [
             extract(example, source.spans, choose(source.texts, row.tolist(), decoding), source.truncated)
             for example, source, row in zip(examples, sources, scored, strict=True)

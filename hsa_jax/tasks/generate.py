@@ -23,7 +23,7 @@ from hsa_jax.protocols import Batch, Keys, Params
 from hsa_jax.records import Decoding, Example, Prediction
 from hsa_jax.tasks.base import DocumentTask
 from hsa_jax.tasks.extract import extraction_loss
-from hsa_jax.text.tokens import PAD
+from hsa_jax.tokens import PAD
 
 
 class Generate(DocumentTask):
@@ -70,7 +70,7 @@ class Generate(DocumentTask):
         else:
             tokens = beam_search(decoder, memory, state, rules, decoding.beam, decoding.length_penalty)
 
-        forced = decoder.network.decoder.force(decoder.network.embedding, memory[0], tokens)
+        forced = decoder.network.decoder.force(decoder.network.embedding, memory.memory, tokens)
         origins = jnp.where(batch["source"][:, None] == tokens[..., None], forced.attention, -1).argmax(-1)
         return tokens, jnp.where(forced.copied > 0.5, origins, -1)
 
@@ -87,7 +87,7 @@ class Generate(DocumentTask):
             {**source.arrays, "seed": np.array([seed])} for source, seed in zip(sources, seeds, strict=True)
         ]
         write = functools.partial(self.write, decoding.override(seed=0), params)
-        written = self.infer(write, arrays, 16 if jax.default_backend() == "cpu" else 256)
+        written = self.infer(write, arrays, rows_a_core=16)
         return [
             render(example, source, self.vocabulary, tokens.tolist(), origins.tolist())
             for example, source, (tokens, origins) in zip(examples, sources, written, strict=True)

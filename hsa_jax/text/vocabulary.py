@@ -11,7 +11,7 @@ from typing import ClassVar, Self
 import sentencepiece
 
 from hsa_jax.errors import HsaError
-from hsa_jax.text.tokens import BREAK, PAD, RESERVED, START, STOP, UNKNOWN
+from hsa_jax.tokens import BREAK, PAD, RESERVED, START, STOP, UNKNOWN
 
 
 class Vocabulary(ABC):

@@ -21,6 +21,7 @@ class TrainState(NamedTuple):
 
 
 class Outcome(NamedTuple):
+    loss: Float[Array, ""]
     terms: dict[str, Average]
     gradient_norm: Float[Array, ""]
     applied: Bool[Array, ""]  # False if the loss or a gradient was not finite
@@ -65,6 +66,6 @@ def make_step(task: Task, settings: ConfigDict) -> Callable[..., tuple[TrainStat
         direction, optimizer_state = optimizer.update(gradients, state.optimizer, state.params)
         updated = TrainState(optax.tree.add_scale(state.params, -rate, direction), optimizer_state)
         finite = jnp.isfinite(loss) & jnp.isfinite(norm) & jnp.isfinite(rate)
-        return optax.tree.where(finite, updated, state), Outcome(terms, norm, finite)
+        return optax.tree.where(finite, updated, state), Outcome(loss, terms, norm, finite)
 
     return sharding.jit(train_step, donate_argnums=0, out_shardings=sharding.replicated())

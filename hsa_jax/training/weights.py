@@ -21,7 +21,7 @@ log = logging.getLogger(__name__)
 
 def random_params(task: Task, seed: int) -> Params:
     def initialize(key: jax.Array) -> Params:
-        return nnx.to_pure_dict(nnx.state(task.network(nnx.Rngs(key))))  # type: ignore[return-value]
+        return nnx.to_pure_dict(nnx.state(task.network(nnx.Rngs(key))))
 
     return jax.jit(initialize, out_shardings=sharding.replicated())(jax.random.key(seed))
 

@@ -1,0 +1,1 @@
+"""Speed, measured beside a tuned PyTorch version of the same arithmetic."""

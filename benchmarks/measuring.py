@@ -1,0 +1,66 @@
+"""Timing calls, and giving each side a process of its own."""
+
+import contextlib
+import gc
+import multiprocessing
+import re
+import statistics
+import sys
+import time
+from collections.abc import Callable, Sequence
+from concurrent.futures import ProcessPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+_LEAST_SECONDS, _LEAST_PASSES = 1.5, 3
+
+
+@dataclass
+class Timing:
+    setting: str
+    seconds: float  # a batch: the median over passes through all the batches
+    compile_seconds: float  # what setting up and the first pass took beyond a later pass
+    peak_bytes: int | None
+    first_result: np.ndarray
+
+
+def time_calls(
+    setting: str, make: Callable[[], Sequence[Callable[[], Any]]], fetch: Callable[[Any], Any]
+) -> Timing:
+    """`fetch` brings a result to the host, which waits for the work before it."""
+    _reset_peak_memory()
+    start = time.perf_counter()
+    calls = make()
+    results = [fetch(call()) for call in calls]
+    first_pass, passes = time.perf_counter() - start, []
+    while len(passes) < _LEAST_PASSES or sum(passes) < _LEAST_SECONDS:
+        start = time.perf_counter()
+        fetch([call() for call in calls][-1])
+        passes.append(time.perf_counter() - start)
+    median = statistics.median(passes)
+    print(f"  {1000 * median / len(calls):9.1f} ms  {setting}", file=sys.stderr)
+    return Timing(setting, median / len(calls), max(first_pass - median, 0), _peak_memory(), results[0])
+
+
+def _reset_peak_memory() -> None:
+    gc.collect()
+    with contextlib.suppress(OSError, AttributeError):  # Linux with glibc
+        import ctypes
+
+        ctypes.CDLL(None).malloc_trim(0)
+        Path("/proc/self/clear_refs").write_text("5")
+
+
+def _peak_memory() -> int | None:
+    status = Path("/proc/self/status")
+    found = status.exists() and re.search(r"VmHWM:\s*(\d+)", status.read_text())
+    return 1024 * int(found[1]) if found else None
+
+
+def isolated(function: Callable[..., Any], *args: Any) -> Any:
+    """Calls `function` in a new process, so that the two sides share no threads, memory or GPU."""
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as executor:
+        return executor.submit(function, *args).result()

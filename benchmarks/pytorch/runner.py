@@ -1,0 +1,90 @@
+"""Times the PyTorch side, and tunes it: each setting is tried in turn, and kept if it is faster."""
+
+import sys
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import torch
+
+from benchmarks.measuring import Timing, time_calls
+from benchmarks.pytorch.inputs import Inputs
+from benchmarks.pytorch.models import Model
+from benchmarks.pytorch.search import BeamSearch
+from benchmarks.workloads import Job
+
+DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
+
+
+@dataclass(frozen=True)
+class Setting:
+    layout: str = "padded"
+    autocast: bool = True
+    compiled: bool = False
+    graphs: bool = False
+
+    def __str__(self) -> str:
+        return ", ".join([self.layout, *(name for name, value in vars(self).items() if value is True)])
+
+
+def calls(job: Job, setting: Setting) -> list[Callable[[], torch.Tensor]]:
+    """One call for each of the job's batches."""
+    config, training = job.config, job.kind == "step"
+    model = Model(config, job.weights, DEVICE, setting.compiled)
+    search = BeamSearch(model, config.decoding.beam, config.decoding.max_length)
+    optimizer = torch.optim.AdamW(model.w.values(), lr=job.rate, fused=True, capturable=setting.graphs)
+
+    def run(inputs: Inputs) -> torch.Tensor:
+        # Autocast's cache of rounded weights cannot be captured in a graph that also updates them.
+        autocast = torch.autocast(DEVICE, torch.bfloat16, setting.autocast, not (setting.graphs and training))
+        if not training:
+            with autocast, torch.no_grad():
+                return search(inputs) if job.kind == "beam" else model.hierarchy(inputs)[0].sigmoid()
+        optimizer.zero_grad()
+        with autocast:
+            loss = model.loss(inputs)
+        loss.backward()
+        torch.nn.utils.clip_grad_norm_(model.w.values(), config.train.clip_norm, foreach=True)
+        optimizer.step()
+        return loss.detach()
+
+    batches = [Inputs(batch, config.system != "paulus", setting.layout, DEVICE) for batch in job.batches]
+    eager = [lambda inputs=inputs: run(inputs) for inputs in batches]
+    return list(map(_captured, eager)) if setting.graphs else eager
+
+
+def _captured(call: Callable[[], torch.Tensor]) -> Callable[[], torch.Tensor]:
+    with torch.cuda.stream(torch.cuda.Stream()):
+        for _ in range(3):
+            call()
+    torch.cuda.synchronize()
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        result = call()
+    return lambda: (graph.replay(), result, call)[1]  # `call` owns tensors that the graph reads
+
+
+def measure(job: Job) -> Timing:
+    torch.backends.cudnn.benchmark = torch.backends.cuda.matmul.allow_tf32 = True
+    changes: list[dict] = [{"graphs": True}] if DEVICE == "cuda" else []
+    if any(not batch["source"].all() for batch in job.batches):
+        changes += [{"layout": "packed"}] + [{"layout": "bucketed"}] * (job.config.system != "paulus")
+    changes += [{"autocast": False}, {"compiled": True}]
+
+    def attempt(setting: Setting) -> Timing:
+        timing = time_calls(str(setting), lambda: calls(job, setting), lambda result: result.cpu().numpy())
+        if DEVICE == "cuda":
+            timing.peak_bytes = torch.cuda.max_memory_allocated()
+            torch.cuda.reset_peak_memory_stats()
+        return timing
+
+    chosen = Setting()
+    best = attempt(chosen)
+    for change in changes:
+        try:
+            timing = attempt(setting := replace(chosen, **change))
+        except Exception as error:  # such as no C++ compiler for torch.compile
+            print(f"  PyTorch cannot run with {change}: {str(error)[:200]}", file=sys.stderr)
+            continue
+        if timing.seconds < best.seconds:
+            chosen, best = setting, timing
+    return best

@@ -1,0 +1,55 @@
+import json
+import os
+import tempfile
+
+import pytest
+
+# Set before JAX starts. Two devices make every test a data-parallel one, on any machine.
+os.environ["JAX_PLATFORMS"] = "cpu"
+os.environ["JAX_NUM_CPU_DEVICES"] = "2"
+if "PYTEST_XDIST_WORKER" not in os.environ:  # workers share their parent's cache
+    _cache = tempfile.TemporaryDirectory(prefix="hsa-tests-")
+    os.environ["HSA_CACHE"] = _cache.name
+
+import hsa_jax
+from hsa_jax import runtime
+from hsa_jax.main import main
+
+runtime.configure()
+
+
+@pytest.fixture(scope="session")
+def trained(tmp_path_factory):
+    """The workdir of a config's tiny variant, trained once. Tests must not change it."""
+    workdirs = {}
+
+    def train(name):
+        if name not in workdirs:
+            folder = tmp_path_factory.mktemp(name)
+            hsa_jax.train(f"{name}:tiny", folder)
+            workdirs[name] = folder
+        return workdirs[name]
+
+    return train
+
+
+@pytest.fixture
+def jsonl(tmp_path):
+    def write(records, name="data.jsonl"):
+        path = tmp_path / name
+        path.write_text("".join(json.dumps(record) + "\n" for record in records))
+        return str(path)
+
+    return write
+
+
+@pytest.fixture
+def hsa(capsys):
+    """Runs the command line; gives its exit code, output and log."""
+
+    def run(*argv):
+        capsys.readouterr()
+        code = main([str(word) for word in argv])
+        return code, *capsys.readouterr()
+
+    return run

@@ -1,0 +1,68 @@
+"""What can be checked about accelerators without one."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from flax import nnx
+
+import hsa_jax
+from hsa_jax import sharding, systems
+from hsa_jax.layers.compute import Compute
+from hsa_jax.layers.lstm import BiLSTM
+from hsa_jax.text.vocabulary import WordVocabulary
+from hsa_jax.training.step import TrainState, make_optimizer, make_step
+from hsa_jax.training.weights import random_params
+
+needs_mosaic = pytest.mark.skipif(jax.__version_info__ < (0, 11, 2), reason="the kernel needs JAX 0.11.2")
+
+
+def lower_step(platform, recurrence, units):
+    config = hsa_jax.load_config("hsa:tiny", {"model.units": units})
+    (task,) = systems.build(config, WordVocabulary.build({"a": 1}, 10)).stages.values()
+    task.compute = Compute("bfloat16", recurrence)
+    params = jax.eval_shape(lambda: random_params(task, 0))
+    state = TrainState(params, jax.eval_shape(make_optimizer(config.train).init, params))
+    widths = {"source": 128, "sentence": 128, "labels": 7, "target": 9}
+    batch = sharding.shard({name: np.ones((6, width), np.int32) for name, width in widths.items()})
+    traced = make_step(task, config.train).trace(state, batch, 0, 0, 0.1)
+    return traced.lower(lowering_platforms=(platform,)).as_text()
+
+
+@pytest.mark.parametrize("platform", ["cuda", "tpu"])
+def test_the_step_lowers(platform):
+    assert "bf16" in lower_step(platform, "hoisted", 8)
+
+
+@needs_mosaic
+@pytest.mark.parametrize(("units", "launches"), [(100, 4), (256, 4), (320, 0)])
+def test_the_kernel_lowers_for_cuda_where_it_fits(units, launches):
+    pytest.importorskip("jax_cuda13_plugin")
+    # Forward and backward, for the word and the sentence BiLSTM.
+    assert lower_step("cuda", "kernel", units).count("custom_call @mosaic_gpu") == launches
+
+
+def test_the_layout_around_the_kernel(monkeypatch):
+    """With a plain loop in the kernel's place: padding, blocks, bias and closed gates."""
+    from hsa_jax.layers import hopper
+
+    def plain(x, w):
+        def step(state, z):
+            z = z + jnp.einsum("dbuh,dghn->dgbun", w, state[0])
+            i, f, g, o = (gate.reshape(state[0].shape) for gate in jnp.split(z, 4, axis=3))
+            c = jax.nn.sigmoid(f) * state[1] + jax.nn.sigmoid(i) * jnp.tanh(g)
+            h = jax.nn.sigmoid(o) * jnp.tanh(c)
+            return (h, c), h
+
+        zeros = jnp.zeros((*x.shape[:2], w.shape[-1], x.shape[-1]))
+        return jnp.moveaxis(jax.lax.scan(step, (zeros, zeros), jnp.moveaxis(x, 2, 0))[1], 0, 2)
+
+    monkeypatch.setattr(hopper, "_recur", plain)
+    rng = np.random.default_rng(0)
+    x, real = rng.normal(size=(19, 7, 5)).astype(np.float32), rng.random((19, 7)) < 0.7
+    kernel, scan = (BiLSTM(5, 70, Compute("bfloat16", form), nnx.Rngs(0)) for form in ("kernel", "hoisted"))
+    np.testing.assert_allclose(kernel(x, real), scan(x, real), atol=1e-2)
+
+
+def test_the_scan_stands_in_where_the_kernel_cannot_run():
+    assert Compute.choose("bfloat16", "kernel") == Compute("bfloat16", "fused")

@@ -1,0 +1,130 @@
+"""What every config promises. A new file in configs/ is tested here by existing."""
+
+import json
+import runpy
+import shutil
+import signal
+from pathlib import Path
+
+import jax
+import numpy as np
+import pytest
+from flax import nnx
+
+import hsa_jax
+from hsa_jax import config, sharding, systems
+from hsa_jax.data.batching import collate
+from hsa_jax.data.readers import Corpus
+from hsa_jax.errors import TrainingInterrupted
+from hsa_jax.evaluation.evaluator import mean_rouge
+from hsa_jax.tokens import PAD, START
+from hsa_jax.training import trainer
+from hsa_jax.training.workdir import Workdir
+
+pytestmark = pytest.mark.parametrize("name", config.built_in())
+EXAMPLES = list(Corpus("demo:test", limit=6))
+
+
+def rows(workdir, split):
+    logged = map(json.loads, (workdir / "metrics.jsonl").read_text().splitlines())
+    return [row for row in logged if row["split"] == split]
+
+
+def batch_for(task, examples, size, stretch=1):
+    arrays = [task.featurizer(example).arrays for example in examples]
+    widths = {field: max(len(a[field]) for a in arrays) for field in arrays[0]}
+    return collate(
+        arrays, size, {f: width if f == "labels" else width * stretch for f, width in widths.items()}
+    )
+
+
+def test_the_loss_falls(name, trained):
+    for stage in hsa_jax.load(trained(name)).system.stages:
+        losses = [row["loss"] for row in rows(trained(name), "train") if row["stage"] == stage]
+        assert losses[-1] < losses[0] / 2
+
+
+def test_a_resumed_run_equals_an_unbroken_one(name, trained, tmp_path, monkeypatch):
+    unbroken, rate = trained(name), trainer.learning_rate
+
+    def interrupt_at_step_20(settings, step, steps):
+        if step == 19 and not Workdir(tmp_path).has_checkpoints and not sent:
+            sent.append(signal.raise_signal(signal.SIGTERM))
+        return rate(settings, step, steps)
+
+    sent = []
+    monkeypatch.setattr(trainer, "learning_rate", interrupt_at_step_20)
+    with pytest.raises(TrainingInterrupted, match="saved step 20"):
+        hsa_jax.train(f"{name}:tiny", tmp_path)
+    hsa_jax.train(f"{name}:tiny", tmp_path)
+
+    jax.tree.map(np.testing.assert_array_equal, hsa_jax.load(tmp_path).params, hsa_jax.load(unbroken).params)
+    assert [row["loss"] for row in rows(tmp_path, "train")] == [
+        row["loss"] for row in rows(unbroken, "train")
+    ]
+
+
+def test_a_restored_model_predicts_as_in_training(name, trained, tmp_path):
+    model = hsa_jax.load(shutil.copytree(trained(name), tmp_path / "moved"))
+    examples = list(Corpus("demo:validation"))
+    best = max(rows(trained(name), "validation"), key=lambda row: row["rouge1"])
+    assert mean_rouge(model(examples), examples).items() <= best.items()
+
+
+def test_batch_mates_change_no_prediction(name, trained):
+    model = hsa_jax.load(trained(name))
+    long = " ".join(example.document for example in EXAMPLES)
+    together = model([long, "", *EXAMPLES, "Hi."])
+    assert together[2:-1] == [model(example) for example in EXAMPLES]
+    assert together[0].truncated
+    assert together[1].error
+    assert together[-1].summary
+
+
+def test_padding_and_devices_change_no_loss_or_gradient(name, trained):
+    model = hsa_jax.load(trained(name))
+    params = jax.device_get(model.params)
+    for task in model.system.stages.values():
+
+        def total(params, batch, task=task):
+            keys = jax.vmap(jax.random.key)(np.arange(len(batch["source"])))
+            terms = task.loss(params, batch, keys).values()
+            return sum(term.total for term in terms), [term.count for term in terms]
+
+        function = jax.value_and_grad(total, has_aux=True)
+        tight = jax.jit(function)(params, batch_for(task, EXAMPLES[:3], 3))
+        loose = sharding.jit(function)(params, sharding.shard(batch_for(task, EXAMPLES[:3], 7, stretch=2)))
+        jax.tree.map(lambda a, b: np.testing.assert_allclose(a, b, rtol=1e-3, atol=1e-3), tight, loose)
+
+
+def test_stepwise_decoding_equals_teacher_forcing(name, trained):
+    model = hsa_jax.load(trained(name))
+    tasks = [task for task in model.system.stages.values() if hasattr(task, "decoder")]
+    if not tasks:
+        pytest.skip("this system has no decoder")
+    for task in tasks:
+        batch = batch_for(task, EXAMPLES, len(EXAMPLES))
+        decoder = task.decoder(model.params, batch["target"].shape[1])
+        memory, state = jax.jit(decoder.start)(batch)
+        step, token, total = jax.jit(decoder.step), np.full((len(EXAMPLES), 1), START), 0.0
+        for following in batch["target"].T:
+            log_probs, state = step(memory, state, token)
+            token = following[:, None]
+            total -= np.take_along_axis(np.asarray(log_probs)[:, 0], token, 1)[token != PAD].sum()
+        forced = jax.jit(task.loss)(model.params, batch, None)["likelihood"].total
+        assert total == pytest.approx(float(forced), rel=1e-3)
+
+
+def test_every_variant_is_valid_and_builds(name, trained):
+    vocabulary = Workdir(trained(name)).read().vocabulary
+    variants = runpy.run_path(str(Path(__file__).parents[1] / "configs" / f"{name}.py"))["VARIANTS"]
+    assert {"cpu", "tiny"} <= variants.keys()
+    for variant in ["", *variants]:
+        settings = hsa_jax.load_config(f"{name}:{variant}", {"data.train": "a", "data.validation": "b"})
+        config.check(settings)
+        stages = systems.build(settings, vocabulary).stages
+        assert set(stages) == set(settings.stages)
+        for task in stages.values():
+            shapes = nnx.to_pure_dict(nnx.state(nnx.eval_shape(lambda task=task: task.network(nnx.Rngs(0)))))
+            terms = jax.eval_shape(task.loss, shapes, batch_for(task, EXAMPLES, 6), None)
+            assert terms.keys() <= task.weights.keys()

@@ -1,0 +1,193 @@
+import dataclasses
+import json
+import shutil
+from pathlib import Path
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from clu.metrics import Average
+
+import hsa_jax
+from hsa_jax import HsaError, sharding
+from hsa_jax.data.demo import records
+from hsa_jax.training.checkpoints import read_params, read_progress, saved_steps
+from hsa_jax.training.trainer import Stage, train_stage
+from hsa_jax.training.workdir import Workdir
+
+
+class Line:
+    """A task with one weight, which a batch holding -1 makes non-finite."""
+
+    weights = {"error": 1.0}  # noqa: RUF012
+
+    def network(self, rngs):
+        from flax import nnx
+
+        return nnx.Dict(w=nnx.Param(jnp.zeros(1)))
+
+    def loss(self, params, batch, keys):
+        return {"error": Average(total=((params["w"] - jnp.sqrt(batch["x"])) ** 2).sum(), count=jnp.array(2))}
+
+
+@dataclasses.dataclass
+class Steps:
+    broken: tuple = ()
+    steps_per_epoch = 1000
+
+    def __getitem__(self, step):
+        return {"x": np.full((2, 1), -1 if step in self.broken else 4)}
+
+    def members(self, step):
+        return 0, np.arange(2)
+
+
+def run_line(folder, steps, scores, broken=(), **settings):
+    overrides = {f"train.{name}": value for name, value in {"validate_every": 2, **settings}.items()}
+    settings, scores = hsa_jax.load_config("hssas:tiny", overrides).train, iter(scores)
+    settings.schedule, settings.warmup = "constant", 0.0
+    start, validate = (
+        lambda: sharding.replicate({"w": np.zeros(1, np.float32)}),
+        lambda _: {"rouge1": next(scores)},
+    )
+    train_stage(Stage("s", Line(), Steps(broken), steps, settings, 0, start, validate), Workdir(folder))
+    return Workdir(folder).checkpoints("s")
+
+
+def test_the_best_and_the_latest_survive_restarts(tmp_path):
+    assert saved_steps(run_line(tmp_path, 6, [1, 5, 2])) == [4, 6]
+    folder = run_line(tmp_path, 10, [3, 4])
+    assert saved_steps(folder) == [4, 10]
+    assert read_params(folder)["w"] == read_params(folder, 4)["w"] < read_params(folder, 10)["w"]
+    assert saved_steps(run_line(tmp_path, 12, [6])) == [12]
+
+
+def test_early_stopping_lasts(tmp_path):
+    assert read_progress(run_line(tmp_path, 100, [1, 3, 2, 3], patience=2)).step == 8
+    assert read_progress(run_line(tmp_path, 100, [], patience=2)).step == 8
+
+
+def test_a_non_finite_update_is_skipped_and_counted(tmp_path):
+    (tmp_path / "a").mkdir(), (tmp_path / "b").mkdir()
+    skipping, clean = (
+        run_line(tmp_path / "a", 6, [1, 2, 3], broken=(1, 2)),
+        run_line(tmp_path / "b", 4, [1, 2]),
+    )
+    assert read_progress(skipping).skipped == 2
+    assert read_params(skipping)["w"] == read_params(clean)["w"] > 0
+
+
+def test_several_non_finite_updates_stop_the_run(tmp_path):
+    with pytest.raises(HsaError, match="3 non-finite updates in a row: the error loss of step 6"):
+        run_line(tmp_path, 20, range(9), broken=range(3, 20), max_nonfinite=3)
+    assert np.isfinite(read_params(Workdir(tmp_path).checkpoints("s"))["w"]).all()
+
+
+def test_rows_of_steps_taken_again_are_dropped(tmp_path):
+    run_line(tmp_path, 2, [1])
+    with (tmp_path / "metrics.jsonl").open("a") as file:
+        file.write('{"stage": "s", "split": "train", "step": 3}\n{"stage": "s", "spl')
+    run_line(tmp_path, 4, [2])
+    assert [json.loads(line)["step"] for line in (tmp_path / "metrics.jsonl").open()] == [2, 2, 4, 4]
+
+
+def train(workdir, name="hssas", **fields):
+    hsa_jax.train(
+        hsa_jax.load_config(f"{name}:tiny", {k.replace("__", "."): v for k, v in fields.items()}), workdir
+    )
+
+
+def test_a_different_run_is_refused_and_nothing_changes(trained, jsonl):
+    before = (trained("hssas") / "run.json").read_text()
+    with pytest.raises(
+        HsaError, match=r"model.units was 16, is 8; seed was 0, is 1; data.train has other content"
+    ):
+        train(trained("hssas"), seed=1, model__units=8, data__train=jsonl(records("demo:test")))
+    assert (trained("hssas") / "run.json").read_text() == before
+
+
+def test_length_decoding_and_location_may_change(tmp_path, jsonl):
+    workdir = tmp_path / "run"
+    train(workdir, train__steps=2, data__train=jsonl(records("demo:train")))
+    train(
+        workdir,
+        train__steps=4,
+        data__train=jsonl(records("demo:train"), "moved.jsonl"),
+        decoding__sentences=1,
+    )
+    assert read_progress(Workdir(workdir).checkpoints("extraction")).step == 4
+    assert len(hsa_jax.load(workdir)("One came. Two left.").sentences) == 1
+    assert list(workdir.glob("tensorboard/extraction/events.*"))
+
+
+def test_a_workdir_has_one_run_at_a_time(tmp_path):
+    with Workdir(tmp_path).claim(), pytest.raises(HsaError, match="another run"):
+        train(tmp_path)
+
+
+def test_other_peoples_files_are_not_overwritten(tmp_path):
+    (tmp_path / "metrics.jsonl").write_text("mine")
+    with pytest.raises(HsaError, match="would overwrite"):
+        train(tmp_path)
+
+
+def test_init_from(trained, tmp_path):
+    donor = trained("hssas")
+    train(tmp_path / "a", init_from=donor, seed=5, train__steps=1, train__learning_rate=1e-9)
+    ours, theirs = hsa_jax.load(tmp_path / "a").params, hsa_jax.load(donor).params
+    jax.tree.map(lambda a, b: np.testing.assert_allclose(a, b, atol=1e-6), ours, theirs)
+    with pytest.raises(HsaError, match=r"init_from has .* of shape"):
+        train(tmp_path / "b", init_from=donor, model__units=8)
+    with pytest.raises(HsaError, match=r"vocabulary.kind=words"):
+        train(tmp_path / "c", "hsa", init_from=donor)
+
+
+@pytest.mark.parametrize("frozen", [True, False])
+def test_pretrained_vectors(tmp_path, frozen):
+    (tmp_path / "vectors.txt").write_text("the" + " 0.5" * 32)
+    train(
+        tmp_path / "run",
+        train__steps=3,
+        data__vectors=tmp_path / "vectors.txt",
+        model__freeze_embedding=frozen,
+    )
+    row = Workdir(tmp_path / "run").read().vocabulary.tokens.index("the")
+    vector = hsa_jax.load(tmp_path / "run").params["embedding"]["table"][row]
+    np.testing.assert_allclose(vector, 0.5, atol=0.05)
+    assert (vector == 0.5).all() == frozen
+
+
+def test_the_vocabulary_comes_from_training_text_only(trained):
+    known = set(Workdir(trained("hssas")).read().vocabulary.tokens[5:])
+    text = " ".join(f"{record['document']} {record['summary']}" for record in records("demo:train")).lower()
+    assert all(token in text for token in known)
+
+
+@pytest.mark.parametrize(
+    ("damage", "message"),
+    [
+        (lambda path: (path / "run.json").write_text('{"format": 99}'), "format 99"),
+        (lambda path: (path / "run.json").write_text("{"), "damaged"),
+        (lambda path: shutil.rmtree(path / "checkpoints"), "no checkpoint"),
+        (lambda path: shutil.rmtree(next(path.glob("checkpoints/*/*/params"))), "damaged"),
+    ],
+)
+def test_a_damaged_workdir_gets_a_message(trained, tmp_path, damage, message):
+    damage(shutil.copytree(trained("hssas"), tmp_path / "copy"))
+    with pytest.raises(HsaError, match=message):
+        hsa_jax.load(tmp_path / "copy")
+
+
+@pytest.mark.parametrize(
+    "fixture", sorted(Path(__file__).parent.glob("fixtures/format-*")), ids=lambda p: p.name
+)
+def test_stored_formats_load_predict_and_resume(fixture, tmp_path):
+    workdir = shutil.copytree(fixture / "workdir", tmp_path / "run")
+    expected = json.loads((fixture / "expected.json").read_text())
+    assert hsa_jax.load(workdir)(expected["document"]).summary == expected["summary"]
+    steps = expected["overrides"]["train.steps"] + 1
+    hsa_jax.train(
+        hsa_jax.load_config(expected["config"], {**expected["overrides"], "train.steps": steps}), workdir
+    )
+    assert read_progress(next(workdir.glob("checkpoints/*"))).step == steps
