@@ -44,7 +44,7 @@ TINY = {
         "log_every": 10,
         "buckets": {"source": 1, "target": 1},
     },
-    "decoding": {"max_length": 40},
+    "decoding": {"min_length": 0, "max_length": 40},
 }
 
 

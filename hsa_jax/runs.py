@@ -26,8 +26,6 @@ from hsa_jax.training.workdir import Run, Workdir
 
 log = logging.getLogger(__name__)
 
-_MIN_LENGTH_QUANTILE = 0.1
-
 
 def train(config: ConfigDict | str, workdir: str | os.PathLike[str]) -> None:
     """Trains every stage of `config` in `workdir`, or resumes the run that is there."""
@@ -55,8 +53,8 @@ def train(config: ConfigDict | str, workdir: str | os.PathLike[str]) -> None:
         runtime.configure()
         system = systems.build(config, vocabulary)
         datasets = {name: prepare(training, task.featurizer) for name, task in system.stages.items()}
-        lengths = list(datasets.values())[-1].lengths.get("target", np.ones(1))
-        run = Run(config, vocabulary, fingerprints, int(np.quantile(lengths - 1, _MIN_LENGTH_QUANTILE)))
+        min_length = earlier.min_length if earlier else _min_length(examples, vocabulary)
+        run = Run(config, vocabulary, fingerprints, min_length)
         folder.write(run)
         _train_stages(run, folder, system, datasets, examples)
 
@@ -72,6 +70,15 @@ def _validation_examples(corpus: Corpus, size: int) -> list[Example]:
         "Validation: %s of %s examples, %d skipped.", f"{len(chosen):,}", f"{len(usable):,}", (~usable).sum()
     )
     return [example for position, example in enumerate(corpus) if position in chosen]
+
+
+def _min_length(examples: Sequence[Example], vocabulary: Vocabulary) -> int:
+    """Beam search stops too early, and no fixed floor suits both headlines and abstracts.
+
+    So the floor is a length that four in five of the validation summaries reach.
+    """
+    summaries = vocabulary.encode([example.summary for example in examples])
+    return int(np.quantile([len(ids) for ids in summaries], 0.2))
 
 
 def _vocabulary(config: ConfigDict, training: Corpus) -> Vocabulary:

@@ -31,7 +31,7 @@ class Run:
     config: ConfigDict
     vocabulary: Vocabulary
     fingerprints: Mapping[str, str | None]  # by config field
-    min_length: int  # learnt from the training summaries, for a config that sets none
+    min_length: int  # from the validation summaries, for a config that sets none
 
     @property
     def decoding(self) -> Decoding:
