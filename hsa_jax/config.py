@@ -194,6 +194,8 @@ def check(config: ConfigDict) -> None:
     for split in ("train", "validation"):
         if not data[split]:
             raise HsaError(f"no {split} data: give --config.data.{split}=PATHS")
+    if config.init_from and data.vectors:
+        raise HsaError("give init_from or data.vectors, not both: each sets the embedding")
     if "row_length" in data and (data.max_tokens % data.row_length or data.max_words > data.row_length):
         raise HsaError(
             f"data.row_length ({data.row_length}) must divide data.max_tokens ({data.max_tokens}) "

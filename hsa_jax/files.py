@@ -18,6 +18,11 @@ from hsa_jax.errors import HsaError
 _OPENERS: dict[str, Callable[..., IO[str]]] = {".gz": gzip.open, ".xz": lzma.open}
 
 
+def user_path(path: str | os.PathLike[str]) -> Path:
+    """Shells leave the ~ in --flag=~/file alone. `Path.expanduser` would raise on a name like ~draft."""
+    return Path(os.path.expanduser(path))  # noqa: PTH111
+
+
 def read_lines(path: Path) -> Iterator[tuple[int, str]]:
     """The numbered, non-blank lines of a UTF-8 file: plain, .gz or .xz."""
     try:
@@ -30,20 +35,23 @@ def read_lines(path: Path) -> Iterator[tuple[int, str]]:
 
 
 @contextlib.contextmanager
-def replacing(path: Path, mode: str = "w") -> Iterator[IO[Any]]:
+def replacing(path: Path, mode: str = "wt") -> Iterator[IO[Any]]:
     """Opens a file that takes the place of `path` only if the block ends without an error."""
-    if path.exists() and not path.is_file():
-        raise HsaError(f"cannot write {path}: it is not a regular file")
+    opener, encoding = _OPENERS.get(path.suffix.lower(), open), None if "b" in mode else "utf-8"
+    if path.exists() and not path.is_file():  # such as /dev/null or a pipe, which must not be replaced
+        with opener(path, mode, encoding=encoding) as file:
+            yield file
+        return
     path = path.resolve()
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = path.with_name(f".{path.name}.{secrets.token_hex(4)}")
     permissions = path.stat().st_mode if path.exists() else 0o666
     try:
         draft.touch(permissions & 0o777, exist_ok=False)
-        with draft.open(mode, encoding=None if "b" in mode else "utf-8") as file:
+        with opener(draft, mode, encoding=encoding) as file:
             yield file
-            file.flush()
-            os.fsync(file.fileno())
+        with draft.open("ab") as written:
+            os.fsync(written.fileno())
         draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)
@@ -56,6 +64,6 @@ def digest(path: Path) -> str:
 
 def cache_folder(name: str) -> Path:
     """A folder for what can be rebuilt. It holds training text as ids, so only its owner may read it."""
-    folder = Path(os.environ.get("HSA_CACHE") or platformdirs.user_cache_dir("hsa_jax")).expanduser() / name
+    folder = user_path(os.environ.get("HSA_CACHE") or platformdirs.user_cache_dir("hsa_jax")) / name
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     return folder

@@ -1,16 +1,16 @@
 """From a model's name or folder to something to call."""
 
 import os
-from pathlib import Path
 
 from hsa_jax import runtime, systems
 from hsa_jax.errors import HsaError
 from hsa_jax.evaluation.summarizer import Summarizer
+from hsa_jax.files import user_path
 
 
 def load(model: str | os.PathLike[str], stage: str | None = None, step: int | None = None) -> Summarizer:
     """Loads a workdir, by default its last stage's best checkpoint; or "lead" or "oracle"."""
-    path = Path(model).expanduser()
+    path = user_path(model)
     # A folder that only happens to be called "lead" is not a model.
     if model in systems.UNTRAINED and not (path / "run.json").exists():
         if stage is not None or step is not None:

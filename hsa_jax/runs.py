@@ -4,7 +4,6 @@ import functools
 import logging
 import os
 from collections.abc import Sequence
-from pathlib import Path
 
 import numpy as np
 from ml_collections import ConfigDict
@@ -18,7 +17,7 @@ from hsa_jax.data.readers import Corpus
 from hsa_jax.errors import HsaError
 from hsa_jax.evaluation.evaluator import mean_rouge
 from hsa_jax.evaluation.summarizer import Summarizer
-from hsa_jax.files import digest
+from hsa_jax.files import digest, user_path
 from hsa_jax.protocols import Params, System
 from hsa_jax.records import Example
 from hsa_jax.text.vocabulary import VOCABULARIES, Vocabulary
@@ -31,14 +30,14 @@ def train(config: ConfigDict | str, workdir: str | os.PathLike[str]) -> None:
     """Trains every stage of `config` in `workdir`, or resumes the run that is there."""
     config = load_config(config) if isinstance(config, str) else config
     check(config)
-    folder = Workdir(Path(workdir).expanduser())
+    folder = Workdir(user_path(workdir))
     data = config.data
     training = Corpus(data.train, data.document_field, data.summary_field, limit=data.limit)
     validation = Corpus(data.validation, data.document_field, data.summary_field)
     fingerprints = {
         "data.train": training.fingerprint(),
         "data.validation": validation.fingerprint(),
-        "data.vectors": digest(Path(data.vectors).expanduser()) if data.vectors else None,
+        "data.vectors": digest(user_path(data.vectors)) if data.vectors else None,
     }
     if data.train.startswith(demo.PREFIX):
         log.info("The training data is the synthetic demo corpus.")
@@ -55,6 +54,7 @@ def train(config: ConfigDict | str, workdir: str | os.PathLike[str]) -> None:
         datasets = {name: prepare(training, task.featurizer) for name, task in system.stages.items()}
         min_length = earlier.min_length if earlier else _min_length(examples, vocabulary)
         run = Run(config, vocabulary, fingerprints, min_length)
+        system.predict({}, [], run.decoding)  # refuses settings that do not suit the system, before any step
         folder.write(run)
         _train_stages(run, folder, system, datasets, examples)
 
@@ -83,7 +83,7 @@ def _min_length(examples: Sequence[Example], vocabulary: Vocabulary) -> int:
 
 def _vocabulary(config: ConfigDict, training: Corpus) -> Vocabulary:
     if config.init_from:  # its weights mean nothing under other ids
-        donor = Workdir(Path(config.init_from).expanduser()).read()
+        donor = Workdir(user_path(config.init_from)).read()
         if donor.config.vocabulary.kind != config.vocabulary.kind:
             raise HsaError(
                 f"init_from needs vocabulary.kind={donor.config.vocabulary.kind}, as it was trained"
@@ -123,12 +123,12 @@ def _train_stages(
         if previous:
             return weights.warm_start(params, weights.trained_params(workdir, system, previous))
         if config.init_from:
-            folder = Workdir(Path(config.init_from).expanduser())
+            folder = Workdir(user_path(config.init_from))
             donor = folder.read()
             trained = weights.trained_params(folder, systems.build(donor.config, donor.vocabulary))
             return weights.warm_start(params, trained)
         if config.data.vectors:
-            return weights.with_vectors(params, Path(config.data.vectors).expanduser(), run.vocabulary)
+            return weights.with_vectors(params, user_path(config.data.vectors), run.vocabulary)
         return params
 
     previous = None

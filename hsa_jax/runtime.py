@@ -23,8 +23,9 @@ def configure() -> None:
     if jax.config.values["jax_num_cpu_devices"] < 0 and "device_count" not in os.environ.get("XLA_FLAGS", ""):
         jax.config.update("jax_num_cpu_devices", min(8, 1 << cpu_count().bit_length() - 1))
     if jax.config.values["jax_compilation_cache_dir"] is None:
-        jax.config.update("jax_compilation_cache_dir", str(cache_folder("compiled")))
-        jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.1)
+        with contextlib.suppress(OSError):  # a read-only home only costs compiling again
+            jax.config.update("jax_compilation_cache_dir", str(cache_folder("compiled")))
+            jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.1)
     keep_freed_memory()
     # XLA's threads wake each other thousands of times a step. As batch threads, they do not pre-empt.
     with contextlib.suppress(AttributeError, OSError):  # Linux only

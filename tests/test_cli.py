@@ -129,3 +129,16 @@ def test_the_demo(hsa):
     assert "synthetic" in out
     assert float(out.split("hsa")[1].split()[0]) > 90
     assert out.endswith(f"{RECORDS[0]['summary']}\n")
+
+
+@pytest.mark.parametrize("name", ["out.jsonl.gz", "out.jsonl.xz"])
+def test_compressed_output_can_be_scored(hsa, jsonl, tmp_path, name):
+    source = jsonl(
+        [{"text": "Cats sleep.", "summary": {"not": "text"}}]
+    )  # predict has no use for this summary
+    assert hsa("predict", "--model", "lead", "--input", source, "--output", tmp_path / name)[0] == 0
+    references = jsonl([{"summary": "Cats sleep", "text": [["not", "text"]]}], "references.jsonl")
+    assert (
+        json.loads(hsa("score", "--predictions", tmp_path / name, "--references", references)[1])["rouge1"]
+        == 100
+    )

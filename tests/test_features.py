@@ -135,3 +135,34 @@ def test_batches(dataset):
     assert len({tuple(array.shape for array in batches[step].values()) for step in range(steps)}) == 6
     np.testing.assert_equal(make(0)[5000], batches[5000])
     assert make(1).members(0)[1].tolist() != batches.members(0)[1].tolist()
+
+
+@pytest.mark.parametrize("kind", [WordVocabulary, SubwordVocabulary])
+def test_any_text_keeps_words_and_spans_in_step(kind):
+    vocabulary, rng = cache.build_vocabulary(Corpus("demo:validation"), kind, 400), random.Random(0)
+    featurizer = DocumentFeaturizer(vocabulary, 512, 50, 256, 256, 0, 0)
+    parts = [
+        "CAT",
+        "'S",
+        "İ",
+        "e\u0301",
+        "3.5",
+        "北",
+        "▁",
+        "\x1c",
+        "\u00a0",
+        "\u200b",
+        "\n",
+        " ",
+        " ",
+        ". ",
+        "😀",
+        "-",
+    ]
+    for _ in range(300):
+        example = Example(0, "".join(rng.choices(parts, k=rng.randint(1, 12))) + " end")
+        source = featurizer.read(example.document)
+        copied = [position for positions in source.places for position in positions]
+        prediction = render(example, source, vocabulary, source.arrays["source"][copied].tolist(), copied)
+        quoted = [vocabulary.words(example.document[slice(*span)]) for span in prediction.support]
+        assert quoted == [[word] for word in prediction.summary.split()]

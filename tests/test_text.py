@@ -28,6 +28,8 @@ def build(kind, size=400):
         ["he left .", "`` go home . ''", "they went ."],
         ["The café 😀 is\nopen today.", "Привет, мир.", "你好。", "再见。"],
         ["no full stop"],
+        ["वह आया।", "वह गया।", "هل جاء؟", "نعم"],
+        ['he is 6" tall .', '" i am here , " he said .', "they went ."],
     ],
 )
 def test_sentences(sentences):
@@ -69,6 +71,7 @@ def test_words():
         ".",
     ]
     assert WordVocabulary.words("he 's here -- ca n't go") == ["he", "'s", "here", "--", "ca", "n't", "go"]
+    assert WordVocabulary.words("किताब cafe\u0301s 2020年北") == ["किताब", "cafe\u0301s", "2020", "年", "北"]
     vocabulary = WordVocabulary.build({"b": 2, "a": 2, "c": 3, "d": 1}, 8)
     assert vocabulary.tokens == [*RESERVED, "c", "a", "b"]
     assert vocabulary.encode(["A d"]) == [[6, UNKNOWN]]

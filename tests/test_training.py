@@ -191,3 +191,15 @@ def test_stored_formats_load_predict_and_resume(fixture, tmp_path):
         hsa_jax.load_config(expected["config"], {**expected["overrides"], "train.steps": steps}), workdir
     )
     assert read_progress(next(workdir.glob("checkpoints/*"))).step == steps
+
+
+def test_a_kill_before_the_vocabulary_is_saved_does_not_block_the_workdir(trained, tmp_path):
+    shutil.copy(trained("hssas") / "run.json", tmp_path)
+    train(tmp_path, train__steps=1)
+    assert Workdir(tmp_path).has_checkpoints
+
+
+def test_unsuitable_decoding_is_refused_before_training(tmp_path):
+    with pytest.raises(HsaError, match="writes its own"):
+        train(tmp_path, "paulus", decoding__extractive=True)
+    assert not (tmp_path / "run.json").exists()

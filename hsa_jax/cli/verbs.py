@@ -9,7 +9,6 @@ from argparse import Namespace
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager, nullcontext
-from pathlib import Path
 from typing import IO, Any
 
 from tqdm import tqdm
@@ -19,7 +18,7 @@ from hsa_jax.errors import HsaError
 from hsa_jax.evaluation.evaluator import evaluate, require_references
 from hsa_jax.evaluation.matching import match, read_predictions
 from hsa_jax.evaluation.summarizer import Summarizer
-from hsa_jax.files import replacing
+from hsa_jax.files import replacing, user_path
 from hsa_jax.loading import load
 from hsa_jax.records import Decoding, Example, Prediction
 
@@ -101,13 +100,12 @@ def _predict(model: Summarizer, examples: Iterable[Example]) -> Iterator[Predict
 def _output(args: Namespace, corpus: Corpus) -> AbstractContextManager[IO[Any] | None]:
     if not args.output:
         return nullcontext()
-    path = Path(args.output).expanduser()
-    model_files = Path(args.model).expanduser()
-    if path.exists() and any(path.samefile(file) for file in corpus.files):
-        raise HsaError(f"--output {path} is also an input")
-    if path.exists() and any(path.samefile(file) for name in _RUN_FILES for file in model_files.glob(name)):
-        raise HsaError(f"--output {path} is part of the model")
+    path = user_path(args.output)
+    if path.exists():
+        from hsa_jax.training.workdir import Workdir
+
+        if any(path.samefile(file) for file in corpus.files):
+            raise HsaError(f"--output {path} is also an input")
+        if Workdir(user_path(args.model)).owns(path):
+            raise HsaError(f"--output {path} is part of the model")
     return replacing(path)
-
-
-_RUN_FILES = ("run.json", "metrics.jsonl", "vocabulary.*", "checkpoints/**/*")

@@ -1,17 +1,18 @@
 """From a user's paths to examples."""
 
+import contextlib
 import glob
 import hashlib
 import itertools
 import json
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from hsa_jax.data import demo
 from hsa_jax.errors import HsaError
-from hsa_jax.files import digest, read_lines
+from hsa_jax.files import digest, read_lines, user_path
 from hsa_jax.records import Example
 
 FIELDS = {"document": ("document", "article", "text"), "summary": ("summary", "highlights", "abstract")}
@@ -24,7 +25,7 @@ def expand(paths: str) -> list[Path]:
     for part in [paths] if Path(paths[:255]).exists() else paths.split(","):
         if not (part := part.strip()):
             continue
-        path = Path(part).expanduser()
+        path = user_path(part)
         if path.is_dir():
             found = [f for f in path.iterdir() if f.name.lower().endswith(_SUFFIXES) and f.name[0] != "."]
             if not found:
@@ -77,8 +78,18 @@ class Record:
             raise HsaError(f"{self.where}: 'id' must be text or a whole number, not {value!r}")
         return position if value is None else value
 
-    def example(self, position: int, names: Mapping[str, Sequence[str]] = FIELDS) -> Example:
-        return Example(self.id(position), self.text(names["document"], "\n\n"), self.text(names["summary"]))
+    def example(
+        self,
+        position: int,
+        names: Mapping[str, Sequence[str]] = FIELDS,
+        needs: Collection[str] = ("document",),
+    ) -> Example:
+        """A text that the caller does not need is left empty if it is faulty."""
+        texts = {"document": "", "summary": ""}
+        for role, separator in (("document", "\n\n"), ("summary", "\n")):
+            with contextlib.nullcontext() if role in needs else contextlib.suppress(HsaError):
+                texts[role] = self.text(names[role], separator)
+        return Example(self.id(position), **texts)
 
 
 def _json_lines(path: Path) -> Iterator[Record]:
@@ -115,7 +126,7 @@ class Corpus:
 
     def __iter__(self) -> Iterator[Example]:
         names = self.names
-        return (record.example(position, names) for position, record in enumerate(self.records()))
+        return (record.example(position, names, self.needs) for position, record in enumerate(self.records()))
 
     def records(self) -> Iterator[Record]:
         if files := self.files:

@@ -1,6 +1,7 @@
 """Generated ids back to text, with the place that each copied word came from."""
 
 import functools
+import re
 from collections.abc import Iterator, Sequence
 
 from hsa_jax.data.features import Source
@@ -18,11 +19,14 @@ def render(
     @functools.cache
     def spans_of(sentence: int) -> dict[int, Span]:
         """For each position of a sentence, the word of the document that its token is part of."""
-        words = vocabulary.word_pattern.finditer(example.document, *source.spans[sentence])
         spans, span = {}, source.spans[sentence]
+        # As the model read it: Python splits at a few control characters that the pattern does not.
+        text = re.sub(r"\s", " ", example.document[slice(*span)])
+        offset, words = span[0], vocabulary.word_pattern.finditer(text)
         for position in source.places[sentence]:
             if _starts_word(vocabulary, source.arrays["source"][position]):
-                span = next(words).span()
+                word = next(words)
+                span = offset + word.start(), offset + word.end()
             spans[position] = span
         return spans
 

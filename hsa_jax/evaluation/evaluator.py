@@ -33,7 +33,8 @@ def evaluate(
 ) -> dict[str, Any]:
     """The scores of predictions that are in the examples' order. One with an `error` scores 0."""
     require_references(examples)
-    summaries, references = [p.summary for p in predictions], [example.summary for example in examples]
+    summaries = ["" if p.error else p.summary for p in predictions]
+    references = [example.summary for example in examples]
     if not any("\n" in text for text in summaries) and 2 * sum("\n" in r for r in references) > len(
         references
     ):

@@ -18,8 +18,11 @@ def _prediction(record: Record, position: int, names: Sequence[str]) -> Predicti
     error, sentences = record.fields.get("error"), record.fields.get("sentences")
     if record.find(names) is None and not error:
         raise HsaError(f"{record.where}: the record has no {names[0]!r}")
-    if not (isinstance(sentences, list) and all(isinstance(index, int) for index in sentences)):
-        sentences = None  # another system's field of the same name
+    # Indices mean something only under our own splitting, and our predictions have spans beside them.
+    if not (
+        "spans" in record.fields and isinstance(sentences, list) and all(type(i) is int for i in sentences)
+    ):
+        sentences = None
     return Prediction(record.id(position), record.text(names), sentences, error=str(error) if error else None)
 
 

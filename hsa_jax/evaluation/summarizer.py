@@ -36,7 +36,7 @@ class Summarizer:
         settings = self.decoding.override(**decoding)
         for window in chunks(examples, _WINDOW):
             readable = [example for example in window if example.document.strip()]
-            made = iter(self.system.predict(self.params, readable, settings) if readable else ())
+            made = iter(self.system.predict(self.params, readable, settings))
             for example in window:
                 yield (
                     next(made) if example.document.strip() else Prediction(example.id, error="empty document")

@@ -43,7 +43,7 @@ class DocumentTask:
         """Each example's row of `function(batch)`. Examples of like length share a batch, in few shapes."""
         devices = sharding.mesh().size
         most = rows_a_core if jax.default_backend() == "cpu" else _ROWS_AN_ACCELERATOR
-        rows = devices * min(most, _power_of_four(-(-len(examples) // devices)))
+        rows = devices * min(most, _power_of_four(max(1, -(-len(examples) // devices))))
         order = sorted(range(len(examples)), key=lambda index: -len(examples[index]["source"]))
         results: list[Any] = [None] * len(examples)
         running: deque[tuple[list[int], Any]] = deque()

@@ -18,6 +18,8 @@ from hsa_jax.records import Decoding, Example, Prediction
 from hsa_jax.selection.ranking import choose, extract
 from hsa_jax.tasks.base import DocumentTask
 
+_LARGEST_TABLE = 8_000_000  # tokens times units; a device holds 8 values for each
+
 
 def extraction_loss(scores: SentenceScores, labels: Int[Array, "B S"]) -> Average:
     """-Σ_j y_j log p_j + (1 - y_j) log(1 - p_j), over the real sentences."""
@@ -41,7 +43,8 @@ class Extract(DocumentTask):
 
     def tables(self, params: Params) -> Tables | None:
         """Kept for the last weights seen. An accelerator does better to multiply than to look up."""
-        if self.compute.for_cpu and self._tables[0] is not params:
+        fits = len(self.vocabulary) * self.config.model.units <= _LARGEST_TABLE
+        if self.compute.for_cpu and fits and self._tables[0] is not params:
             self._tables = params, self._make_tables(params)
         return self._tables[1]
 
@@ -57,6 +60,8 @@ class Extract(DocumentTask):
         return sharding.jit(probabilities)
 
     def predict(self, params: Params, examples: Sequence[Example], decoding: Decoding) -> list[Prediction]:
+        if not examples:
+            return []
         sources = [self.featurizer.read(example.document) for example in examples]
         score = functools.partial(self.probabilities, params, self.tables(params))
         scored = self.infer(score, [source.arrays for source in sources], rows_a_core=16)

@@ -7,12 +7,14 @@ import nupunkt
 
 from hsa_jax.records import Span
 
-_FULL_WIDTH_STOP = re.compile(r"[。！？]+[”’」』）]*\s*")
+# The splitter knows only Latin stops. These end Chinese, Japanese, Indic and Arabic-script sentences.
+_OTHER_STOP = re.compile(r"[。！？।॥؟۔]+[”’」』）]*\s*")
+_INCHES = re.compile(r'(?<=\d)"')
 
 
 def sentence_spans(text: str) -> list[Span]:
     """The sentences of raw or pre-tokenised text. They hold all of it but the white space between them."""
-    starts = sorted({0, *_starts(text), *(stop.end() for stop in _FULL_WIDTH_STOP.finditer(text))})
+    starts = sorted({0, *_starts(text), *(stop.end() for stop in _OTHER_STOP.finditer(text))})
     spans = []
     for start, end in zip(starts, [*starts[1:], len(text)], strict=True):
         if sentence := text[start:end].strip():
@@ -24,7 +26,7 @@ def sentence_spans(text: str) -> list[Span]:
 def _starts(text: str) -> Iterator[int]:
     quotes = 0
     for start, end in nupunkt.sentence_spans(text):
-        quotes += text.count('"', start, end)
+        quotes += text.count('"', start, end) - len(_INCHES.findall(text, start, end))
         # Tokenised text spaces opening and closing quotes alike, and the splitter takes every one
         # after a full stop for closing. The odd ones open the next sentence.
         opens = quotes % 2 and end < len(text) and text.endswith((' . "', ' ! "', ' ? "', '" "'), start, end)

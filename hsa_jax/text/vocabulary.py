@@ -3,22 +3,25 @@
 import functools
 import heapq
 import io
-import re
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from typing import ClassVar, Self
 
+import regex
 import sentencepiece
 
 from hsa_jax.errors import HsaError
+from hsa_jax.text.words import UNSPACED
 from hsa_jax.tokens import BREAK, PAD, RESERVED, START, STOP, UNKNOWN
+
+_LETTER = rf"[\w--{UNSPACED}]"
 
 
 class Vocabulary(ABC):
     """A vocabulary is made from `data`, the bytes of its file."""
 
     filename: ClassVar[str]
-    word_pattern: ClassVar[re.Pattern[str]]  # the units that it is built from and that blocking counts
+    word_pattern: ClassVar[regex.Pattern[str]]  # the units that it is built from and that blocking counts
     has_unknown_words: ClassVar[bool]
     tokens: list[str]
 
@@ -66,9 +69,9 @@ class WordVocabulary(Vocabulary):
     """The most frequent lower-cased words and punctuation marks, one a line."""
 
     filename = "vocabulary.txt"
-    # A Han or kana character; a word, with its inner marks (3.5, o'brien); a split clitic ('s); a mark.
-    word_pattern = re.compile(
-        r"[\u3040-\u30ff\u4e00-\u9fff]|\w+(?:[-'’.,:]\w+)*|['’](?:s|re|ve|ll|d|m)\b|--|``|''|\.\.\.|\S"
+    # A word, with its inner marks (3.5, o'brien); a split clitic ('s); a mark; any other character.
+    word_pattern = regex.compile(
+        rf"{_LETTER}+(?:[-'’.,:]{_LETTER}+)*|['’](?i:s|re|ve|ll|d|m)\b|--|``|''|\.\.\.|\S", regex.V1
     )
     has_unknown_words = True
 
@@ -83,8 +86,7 @@ class WordVocabulary(Vocabulary):
 
     @classmethod
     def words(cls, text: str) -> list[str]:
-        # "İ" alone lower-cases to two characters, which would put the words out of step with the pattern.
-        return cls.word_pattern.findall(text.replace("İ", "I").lower())
+        return cls.word_pattern.findall(text.replace("İ", "I").lower())  # "İ" would gain a second dot
 
     def encode(self, sentences: Sequence[str]) -> list[list[int]]:
         lookup = self._ids.get
@@ -104,7 +106,7 @@ class SubwordVocabulary(Vocabulary):
     """Cased byte-pair pieces with byte fallback: decoding gives back the text that was encoded."""
 
     filename = "vocabulary.model"
-    word_pattern = re.compile(r"[^\s▁]+")  # SentencePiece reads "▁" as a space
+    word_pattern = regex.compile(r"[^\s▁]+")  # SentencePiece reads "▁" as a space
     has_unknown_words = False
     _MOST_WORDS = 200_000  # rarer words would not change the merges
 

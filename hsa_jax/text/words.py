@@ -1,9 +1,11 @@
 """Words as sentence selection compares them."""
 
-import re
+import regex
 
-_PUNCTUATION = re.compile(r"[^\w\s]+")
-_UNSPACED = re.compile(r"[\u3040-\u30ff\u4e00-\u9fff]")  # kana and Han: each character counts as a word
+# `regex`, unlike `re`, counts combining marks as parts of words.
+UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}]"  # scripts in which each character counts as a word
+_UNSPACED = regex.compile(UNSPACED)
+_PUNCTUATION = regex.compile(r"[^\w\s]+")
 _ASCII_PUNCTUATION = bytes(code for code in range(128) if _PUNCTUATION.match(chr(code)))
 
 

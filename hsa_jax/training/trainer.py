@@ -122,7 +122,7 @@ def _account(stage: Stage, outcome: Outcome, progress: Progress, reporter: Repor
         if progress.streak >= stage.settings.max_nonfinite:
             raise HsaError(
                 f"training stopped after {progress.streak} non-finite updates in a row: {cause}. "
-                "None was applied or saved. Try a lower train.learning_rate"
+                "None was applied or saved. Try a lower train.learning_rate, in a new workdir"
             )
     if progress.step % stage.settings.log_every == 0 or stage.validates_at(progress.step):
         rate = learning_rate(stage.settings, step, stage.steps)

@@ -11,6 +11,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import filelock
 from ml_collections import ConfigDict
@@ -77,11 +78,16 @@ class Workdir:
     def has_checkpoints(self) -> bool:
         return any(path.name.isdigit() for path in self.path.glob("checkpoints/*/*"))
 
+    def owns(self, file: Path) -> bool:
+        patterns = (self.manifest.name, self.metrics.name, "vocabulary.*", "checkpoints/**/*")
+        return any(file.samefile(ours) for pattern in patterns for ours in self.path.glob(pattern))
+
     @contextmanager
     def claim(self) -> Iterator[None]:
         """Takes the folder for one run. The system drops the lock when its holder dies."""
         if self.manifest.exists():
-            self.read()
+            with self._manifest():  # refuses a newer format, or another program's file of this name
+                pass
         else:
             names = ["checkpoints", self.metrics.name, *(kind.filename for kind in VOCABULARIES.values())]
             if taken := [name for name in names if (self.path / name).exists()]:
@@ -102,6 +108,14 @@ class Workdir:
             file.write(run.vocabulary.data)
 
     def read(self) -> Run:
+        with self._manifest() as manifest:
+            config = ConfigDict(manifest["config"])
+            kind = VOCABULARIES[config.vocabulary.kind]
+            vocabulary = kind((self.path / kind.filename).read_bytes())
+            return Run(config, vocabulary, manifest["fingerprints"], manifest["min_length"])
+
+    @contextmanager
+    def _manifest(self) -> Iterator[dict[str, Any]]:
         if not self.manifest.is_file():
             raise HsaError(f"{self.path} is not a workdir: it has no {self.manifest.name}")
         try:
@@ -111,9 +125,6 @@ class Workdir:
                     f"{self.path} has format {manifest['format']}, and this version reads up to {FORMAT}; "
                     "upgrade hsa_jax"
                 )
-            config = ConfigDict(manifest["config"])
-            kind = VOCABULARIES[config.vocabulary.kind]
-            vocabulary = kind((self.path / kind.filename).read_bytes())
-            return Run(config, vocabulary, manifest["fingerprints"], manifest["min_length"])
+            yield manifest
         except (OSError, ValueError, KeyError, TypeError, AttributeError, RuntimeError) as error:
             raise HsaError(f"the workdir {self.path} is damaged: {type(error).__name__}: {error}") from error
