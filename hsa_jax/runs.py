@@ -30,6 +30,7 @@ def train(config: ConfigDict | str, workdir: str | os.PathLike[str]) -> None:
     """Trains every stage of `config` in `workdir`, or resumes the run that is there."""
     config = load_config(config) if isinstance(config, str) else config
     check(config)
+    runtime.configure()  # before preparation starts threads, which would keep allocators of their own
     folder = Workdir(user_path(workdir))
     data = config.data
     training = Corpus(data.train, data.document_field, data.summary_field, limit=data.limit)
@@ -49,7 +50,6 @@ def train(config: ConfigDict | str, workdir: str | os.PathLike[str]) -> None:
         examples = _validation_examples(validation, config.train.validation_size)
         vocabulary = earlier.vocabulary if earlier else _vocabulary(config, training)
 
-        runtime.configure()
         system = systems.build(config, vocabulary)
         datasets = {name: prepare(training, task.featurizer) for name, task in system.stages.items()}
         min_length = earlier.min_length if earlier else _min_length(examples, vocabulary)
