@@ -7,15 +7,17 @@ import re
 import sys
 import tempfile
 from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from benchmarks import commands, sides
-from benchmarks.measuring import isolated
-from benchmarks.workloads import WORKLOADS, Workload, write_synthetic_news
+from benchmarks.measuring import Timing, isolated
+from benchmarks.workloads import WORKLOADS, Job, Workload, write_synthetic_news
 
+_failures: list[str] = []
 _COLUMNS = (  # heading, key, scale, format
     ("ours ms", "seconds", 1000, ".1f"),
     ("baseline ms", "baseline_seconds", 1000, ".1f"),
@@ -29,18 +31,35 @@ _COLUMNS = (  # heading, key, scale, format
 )
 
 
+@contextmanager
+def _reported(what: str) -> Iterator[None]:
+    """One failure must not cost the other rows. It does set the exit code."""
+    try:
+        yield
+    except Exception as error:
+        print(f"  {what} FAILED: {error!r}", file=sys.stderr)
+        _failures.append(what)
+
+
+def _with_kernel(job: Job, scan: Timing) -> Timing:
+    job.config.compute.recurrence = "kernel"
+    timing = isolated(sides.ours, "measure", job)
+    if not timing.setting.startswith("kernel"):
+        raise RuntimeError("it cannot run here, and the scan stood in")
+    if job.kind != "beam":  # the loss and the gradient's norm, or the probabilities
+        np.testing.assert_allclose(timing.first_result, scan.first_result, rtol=0.03)
+    return timing
+
+
 def compare(workload: Workload, data: str, sizes: str, machine: dict[str, Any]) -> Iterator[dict[str, Any]]:
     print(workload.name, file=sys.stderr)
-    batches = 8 if sizes == "gpu" else 1 if workload.full or workload.kind == "beam" else 3
+    batches = 1 if workload.full or workload.kind == "beam" else 4
     job = isolated(sides.ours, "make_job", workload.kind, workload.config(sizes), data, batches)
     timings = {workload.name: isolated(sides.ours, "measure", job)}
     baseline = isolated(sides.pytorch, job)
     if "H100" in machine["name"] or "H200" in machine["name"]:
-        job.config.compute.recurrence = "kernel"
-        try:
-            timings[f"{workload.name} (kernel)"] = isolated(sides.ours, "measure", job)
-        except Exception as error:  # it is opt-in, and must not cost the other rows
-            print(f"  the kernel failed: {error}", file=sys.stderr)
+        with _reported("the kernel"):
+            timings[f"{workload.name} (kernel)"] = _with_kernel(job, timings[workload.name])
 
     for name, timing in timings.items():
         row = {"name": name, "speedup": baseline.seconds / timing.seconds, "machine": machine["name"]}
@@ -53,7 +72,6 @@ def compare(workload: Workload, data: str, sizes: str, machine: dict[str, Any]) 
                 "compile_seconds": side.compile_seconds,
             }
             values["peak_mb"] = side.peak_bytes and side.peak_bytes / 2**20
-            values["first_loss"] = float(side.first_result) if job.kind == "step" else None
             row |= {prefix + key: value for key, value in values.items()}
         yield row
 
@@ -71,10 +89,13 @@ def rows(args: argparse.Namespace, scratch: Path) -> Iterator[dict[str, Any]]:
 
     for workload in WORKLOADS:
         if re.search(args.only or "", workload.name):
-            yield from compare(workload, str(full) if workload.full else ragged, sizes, machine)
+            with _reported(workload.name):
+                yield from compare(workload, str(full) if workload.full else ragged, sizes, machine)
     if args.only and re.search(args.only, "train"):
-        yield commands.training_row(ragged, scratch, sizes)
+        with _reported("hsa train"):
+            yield commands.training_row(ragged, scratch, sizes)
     if args.only and re.search(args.only, "commands"):
+        os.environ["HSA_CACHE"] = f"{scratch}/empty"
         yield from commands.host_rows(ragged, scratch)
 
 
@@ -103,6 +124,8 @@ def main() -> None:
             "" if row.get(key) is None else f"{row[key] * scale:{form}}" for _, key, scale, form in _COLUMNS
         ]
         print(f"| {row['name']} |", " | ".join(cells), "|")
+    if _failures:
+        sys.exit(f"Failed: {', '.join(_failures)}")
 
 
 if __name__ == "__main__":

@@ -1,6 +1,7 @@
 """Timing calls, and giving each side a process of its own."""
 
 import contextlib
+import ctypes
 import gc
 import multiprocessing
 import re
@@ -36,10 +37,13 @@ def time_calls(
     calls = make()
     results = [fetch(call()) for call in calls]
     first_pass, passes = time.perf_counter() - start, []
-    while len(passes) < _LEAST_PASSES or sum(passes) < _LEAST_SECONDS:
+    repeats = 1
+    while len(passes) < _LEAST_PASSES or repeats * sum(passes) < _LEAST_SECONDS:
         start = time.perf_counter()
-        fetch([call() for call in calls][-1])
-        passes.append(time.perf_counter() - start)
+        fetch([call() for _ in range(repeats) for call in calls][-1])
+        passes.append((time.perf_counter() - start) / repeats)
+        if repeats * passes[-1] < 0.05:  # so short that waiting for the device would count
+            repeats, passes = 2 * repeats, []
     median = statistics.median(passes)
     print(f"  {1000 * median / len(calls):9.1f} ms  {setting}", file=sys.stderr)
     return Timing(setting, median / len(calls), max(first_pass - median, 0), _peak_memory(), results[0])
@@ -48,8 +52,6 @@ def time_calls(
 def _reset_peak_memory() -> None:
     gc.collect()
     with contextlib.suppress(OSError, AttributeError):  # Linux with glibc
-        import ctypes
-
         ctypes.CDLL(None).malloc_trim(0)
         Path("/proc/self/clear_refs").write_text("5")
 

@@ -36,7 +36,7 @@ def make_job(kind: str, config: ConfigDict, data: str, batches: int) -> Job:
     return Job(kind, config, vocabulary, weights, [plan[step] for step in range(batches)])
 
 
-def calls(job: Job) -> list[Callable[[], jax.Array]]:
+def calls(job: Job) -> list[Callable[[], Any]]:
     """One call for each of the job's batches."""
     task, settings = _task(job.config, job.vocabulary), job.config.train
     params = sharding.replicate(unflatten_dict(job.weights, sep="."))
@@ -46,18 +46,18 @@ def calls(job: Job) -> list[Callable[[], jax.Array]]:
             make_step(task, settings),
         )
 
-        def run(batch: Any) -> jax.Array:
+        def run(batch: Any) -> Any:
             nonlocal state
             state, outcome = update(state, batch, np.int32(0), np.int32(0), np.float32(job.rate))
-            return outcome.loss
+            return outcome.loss, outcome.gradient_norm
     elif job.kind == "predict":
         tables = task.tables(params)
 
-        def run(batch: Any) -> jax.Array:
+        def run(batch: Any) -> Any:
             return task.probabilities(params, tables, batch)
     else:
 
-        def run(batch: Any) -> jax.Array:
+        def run(batch: Any) -> Any:
             return task.write(Decoding(**job.config.decoding), params, batch)[0]
 
     return [lambda batch=batch: run(batch) for batch in map(sharding.shard, job.batches)]

@@ -11,6 +11,7 @@ from hsa_jax import sharding, systems
 from hsa_jax.layers.compute import Compute
 from hsa_jax.layers.lstm import BiLSTM
 from hsa_jax.text.vocabulary import WordVocabulary
+from hsa_jax.training.checkpoints import read_progress
 from hsa_jax.training.step import TrainState, make_optimizer, make_step
 from hsa_jax.training.weights import random_params
 
@@ -66,3 +67,13 @@ def test_the_layout_around_the_kernel(monkeypatch):
 
 def test_the_scan_stands_in_where_the_kernel_cannot_run():
     assert Compute.choose("bfloat16", "kernel") == Compute("bfloat16", "fused")
+
+
+@pytest.mark.parametrize(("name", "batch", "units"), [("hsa", 1, 5), ("paulus", 34, 40)])
+def test_bfloat16_trains_and_predicts_on_a_cpu(name, batch, units, tmp_path):
+    """XLA picks its bfloat16 routines by shape, and some choices fail only when they run."""
+    fields = {"compute.dtype": "bfloat16", "train.batch_size": batch, "model.units": units}
+    fields |= {"train.steps": 3, "train.validation_size": 1, "data.limit": 70, "decoding.beam": 1 + batch % 2}
+    hsa_jax.train(hsa_jax.load_config(f"{name}:tiny", fields), tmp_path)
+    progress = read_progress(tmp_path / "checkpoints" / "likelihood")
+    assert (progress.best_step, progress.skipped) == (3, 0)

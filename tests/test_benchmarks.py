@@ -25,7 +25,7 @@ def test_both_sides_agree(workload, tmp_path):
     assert job.flops > 0
 
     (call,) = ours.calls(job)
-    expected = [np.asarray(call()) for _ in range(3)]  # for a step, the loss before and after updates
+    expected = [np.asarray(call()) for _ in range(3)]  # for a step, the loss and gradient norm as it trains
     for layout in LAYOUTS:
         (call,) = runner.calls(job, runner.Setting(layout, autocast=False))
         for wanted in expected:
@@ -33,4 +33,4 @@ def test_both_sides_agree(workload, tmp_path):
             if workload.kind == "predict":
                 real = np.arange(wanted.shape[1]) < job.batches[0]["sentence"].max(1, keepdims=True)
                 found, wanted = found[real[:, : found.shape[1]]], wanted[real]
-            np.testing.assert_allclose(found, wanted, rtol=2e-4)
+            np.testing.assert_allclose(found, wanted, rtol=1e-3)

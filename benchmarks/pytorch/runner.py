@@ -30,6 +30,8 @@ def calls(job: Job, setting: Setting) -> list[Callable[[], torch.Tensor]]:
     """One call for each of the job's batches."""
     config, training = job.config, job.kind == "step"
     model = Model(config, job.weights, DEVICE, setting.compiled)
+    if setting.autocast and not training:  # rounded once, and not at each use
+        model.w = {name: weight.detach().bfloat16() for name, weight in model.w.items()}
     search = BeamSearch(model, config.decoding.beam, config.decoding.max_length)
     optimizer = torch.optim.AdamW(model.w.values(), lr=job.rate, fused=True, capturable=setting.graphs)
 
@@ -43,9 +45,9 @@ def calls(job: Job, setting: Setting) -> list[Callable[[], torch.Tensor]]:
         with autocast:
             loss = model.loss(inputs)
         loss.backward()
-        torch.nn.utils.clip_grad_norm_(model.w.values(), config.train.clip_norm, foreach=True)
+        norm = torch.nn.utils.clip_grad_norm_(model.w.values(), config.train.clip_norm, foreach=True)
         optimizer.step()
-        return loss.detach()
+        return torch.stack([loss.detach(), norm])
 
     batches = [Inputs(batch, config.system != "paulus", setting.layout, DEVICE) for batch in job.batches]
     eager = [lambda inputs=inputs: run(inputs) for inputs in batches]
@@ -71,20 +73,23 @@ def measure(job: Job) -> Timing:
     changes += [{"autocast": False}, {"compiled": True}]
 
     def attempt(setting: Setting) -> Timing:
-        timing = time_calls(str(setting), lambda: calls(job, setting), lambda result: result.cpu().numpy())
+        timing = time_calls(
+            str(setting), lambda: calls(job, setting), lambda result: result.cpu().double().numpy()
+        )
         if DEVICE == "cuda":
             timing.peak_bytes = torch.cuda.max_memory_allocated()
             torch.cuda.reset_peak_memory_stats()
         return timing
 
-    chosen = Setting()
+    chosen, failed = Setting(), []
     best = attempt(chosen)
     for change in changes:
         try:
             timing = attempt(setting := replace(chosen, **change))
         except Exception as error:  # such as no C++ compiler for torch.compile
             print(f"  PyTorch cannot run with {change}: {str(error)[:200]}", file=sys.stderr)
+            failed += change
             continue
         if timing.seconds < best.seconds:
             chosen, best = setting, timing
-    return best
+    return replace(best, setting=best.setting + "".join(f"; {name} FAILED" for name in failed))

@@ -5,7 +5,7 @@ from torch import Tensor
 
 from benchmarks.pytorch.inputs import Inputs
 from benchmarks.pytorch.models import NEVER, Model
-from hsa_jax.tokens import BREAK, PAD, START, STOP, UNKNOWN
+from hsa_jax.tokens import BREAK, PAD, START, STOP
 
 
 class BeamSearch:
@@ -16,7 +16,8 @@ class BeamSearch:
     def __call__(self, inputs: Inputs) -> Tensor:
         states, initial = self.model.flat_memory(inputs)
         source, width, device = inputs.source, self.width, states.device
-        matrix = self.model.output_matrix().to(states.dtype)
+        dtype = self.model.w["embedding.table"].dtype
+        states, matrix = states.to(dtype), self.model.output_matrix().to(dtype)
         h = initial.float().repeat_interleave(width, 0)
         c, temporal = torch.zeros_like(h), h.new_zeros(len(h), source.shape[1])
         history = states.new_zeros(len(h), 0, h.shape[-1])
@@ -31,7 +32,7 @@ class BeamSearch:
             log_probs, h, c, temporal = self.step(
                 states, source, matrix, last.clone(), h, c, temporal, history
             )
-            log_probs[:, [PAD, START, UNKNOWN, STOP]] = NEVER
+            log_probs[:, PAD : STOP + 1] = NEVER  # with UNKNOWN and START
             log_probs[:, BREAK].masked_fill_((last == START) | (last == BREAK), NEVER)
             if step > 2:
                 repeats = (words[:, :-2] == words[:, -2:-1]) & (words[:, 1:-1] == words[:, -1:])
