@@ -83,7 +83,7 @@ def rows(args: argparse.Namespace, scratch: Path) -> Iterator[dict[str, Any]]:
         f"{machine['name']}: {machine['flops'] / 1e9:,.0f} GFLOP/s. Ragged data: {args.data or 'synthetic'}."
     )
     full, ragged = scratch / "full.jsonl", args.data or str(scratch / "ragged.jsonl")
-    write_synthetic_news(full, 24 if args.tiny else 640, full=True)
+    write_synthetic_news(full, 24 if args.tiny else 768, full=True)
     if not args.data:
         write_synthetic_news(Path(ragged), 24 if args.tiny else 6400, full=False)
 

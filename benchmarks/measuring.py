@@ -17,6 +17,7 @@ from typing import Any
 import numpy as np
 
 _LEAST_SECONDS, _LEAST_PASSES = 1.5, 3
+_WARM_UP_CALLS = 4  # the heap grows for the first few, and fresh pages are slow
 
 
 @dataclass
@@ -37,6 +38,8 @@ def time_calls(
     calls = make()
     results = [fetch(call()) for call in calls]
     first_pass, passes = time.perf_counter() - start, []
+    for index in range(_WARM_UP_CALLS):
+        fetch(calls[index % len(calls)]())
     repeats = 1
     while len(passes) < _LEAST_PASSES or repeats * sum(passes) < _LEAST_SECONDS:
         start = time.perf_counter()
