@@ -5,7 +5,6 @@ import ctypes
 import gc
 import multiprocessing
 import re
-import statistics
 import sys
 import time
 from collections.abc import Callable, Sequence
@@ -16,14 +15,14 @@ from typing import Any
 
 import numpy as np
 
-_LEAST_SECONDS, _LEAST_PASSES = 1.5, 3
-_WARM_UP_CALLS = 4  # the heap grows for the first few, and fresh pages are slow
+# The heap grows for the first few calls, and fresh pages are slow: so many calls, and the fastest pass.
+_LEAST_SECONDS, _LEAST_PASSES, _LEAST_CALLS = 1.5, 4, 10
 
 
 @dataclass
 class Timing:
     setting: str
-    seconds: float  # a batch: the median over passes through all the batches
+    seconds: float  # a batch: in the fastest pass through all the batches
     compile_seconds: float  # what setting up and the first pass took beyond a later pass
     peak_bytes: int | None
     first_result: np.ndarray
@@ -38,18 +37,18 @@ def time_calls(
     calls = make()
     results = [fetch(call()) for call in calls]
     first_pass, passes = time.perf_counter() - start, []
-    for index in range(_WARM_UP_CALLS):
-        fetch(calls[index % len(calls)]())
     repeats = 1
-    while len(passes) < _LEAST_PASSES or repeats * sum(passes) < _LEAST_SECONDS:
+    while (
+        len(passes) < max(_LEAST_PASSES, _LEAST_CALLS / len(calls)) or repeats * sum(passes) < _LEAST_SECONDS
+    ):
         start = time.perf_counter()
         fetch([call() for _ in range(repeats) for call in calls][-1])
         passes.append((time.perf_counter() - start) / repeats)
         if repeats * passes[-1] < 0.05:  # so short that waiting for the device would count
             repeats, passes = 2 * repeats, []
-    median = statistics.median(passes)
-    print(f"  {1000 * median / len(calls):9.1f} ms  {setting}", file=sys.stderr)
-    return Timing(setting, median / len(calls), max(first_pass - median, 0), _peak_memory(), results[0])
+    best = min(passes)
+    print(f"  {1000 * best / len(calls):9.1f} ms  {setting}", file=sys.stderr)
+    return Timing(setting, best / len(calls), max(first_pass - best, 0), _peak_memory(), results[0])
 
 
 def _reset_peak_memory() -> None:

@@ -29,7 +29,13 @@ class Reporter:
         pause = 0.2 if sys.stderr.isatty() else 30  # a log file needs few lines
         shape = "{desc} {percentage:3.0f}%|{bar}| {n}/{total} [{elapsed}, {remaining} left{postfix}]"
         self._bar = tqdm(
-            desc=stage, initial=start, total=steps, mininterval=pause, miniters=1, smoothing=0.1, bar_format=shape
+            desc=stage,
+            initial=start,
+            total=steps,
+            mininterval=pause,
+            miniters=1,
+            smoothing=0.1,
+            bar_format=shape,
         )
         self._reset()
 
