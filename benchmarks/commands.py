@@ -44,15 +44,16 @@ def _timed(name: str, *command: object) -> dict[str, Any]:
 def host_rows(data: str, scratch: Path) -> Iterator[dict[str, Any]]:
     yield min((_timed("hsa --help", *_HSA, "--help") for _ in range(3)), key=lambda row: row["seconds"])
 
-    examples = list(Corpus(data))
+    # Only the summaries: a command's peak memory reads no lower than that of this process.
+    summaries = [example.summary for example in Corpus(data)]
     for name, shift in (("predictions", 1), ("references", 0)):
-        rows = ({"id": i, "summary": examples[(i + shift) % len(examples)].summary} for i in range(11_490))
+        rows = ({"id": i, "summary": summaries[(i + shift) % len(summaries)]} for i in range(11_490))
         (scratch / name).write_text("".join(json.dumps(row) + "\n" for row in rows))
     files = ("--predictions", scratch / "predictions", "--references", scratch / "references")
     yield _timed("hsa score, 11,490 pairs", *_HSA, "score", *files)
 
     prepare = (sys.executable, "-c", _PREPARE)
-    yield _timed(f"preparing {len(examples):,} articles", *prepare, data)
+    yield _timed(f"preparing {len(summaries):,} articles", *prepare, data)
     yield _timed("the same, from the cache", *prepare, data)
     yield _timed("ten copies of them", *prepare, ",".join([data] * 10))
 

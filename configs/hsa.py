@@ -1,6 +1,8 @@
 """The flagship: the HSSAS encoder and head with the Paulus decoder, trained on extraction + likelihood.
 
 hsa --config hsa:cpu --workdir DIR --config.data.train=PATHS --config.data.validation=PATHS
+
+`:cpu` takes under half an hour on two cores, and scores about 39 ROUGE-1 on CNN/DailyMail (docs/results.md).
 """
 
 from typing import Any

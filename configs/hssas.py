@@ -1,6 +1,8 @@
 """HSSAS, an extractive summarizer: Al-Sabahi, Zuping and Nadher (2018).
 
 hsa --config hssas:cpu --workdir DIR --config.data.train=PATHS --config.data.validation=PATHS
+
+`:cpu` takes under ten minutes on two cores, and scores about 41 ROUGE-1 on CNN/DailyMail (docs/results.md).
 """
 
 from typing import Any
