@@ -142,3 +142,14 @@ def test_compressed_output_can_be_scored(hsa, jsonl, tmp_path, name):
         json.loads(hsa("score", "--predictions", tmp_path / name, "--references", references)[1])["rouge1"]
         == 100
     )
+
+
+def test_sentence_indices_as_other_tools_save_them(hsa, jsonl):
+    references = jsonl([{"text": "One came. Two left.", "summary": "Two left"}], "references.jsonl")
+
+    def score(index):
+        predictions = jsonl([{"summary": "Two left.", "sentences": [index], "spans": [[10, 19]]}])
+        return hsa("score", "--predictions", predictions, "--references", references)
+
+    assert [json.loads(score(index)[1])["sentence_f1"] for index in (1, 1.0, "1")] == [100] * 3
+    assert "whole numbers" in score("n/a")[2]

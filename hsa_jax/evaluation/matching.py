@@ -15,15 +15,22 @@ def read_predictions(paths: str, field: str | None = None) -> list[Prediction]:
 
 
 def _prediction(record: Record, position: int, names: Sequence[str]) -> Prediction:
-    error, sentences = record.fields.get("error"), record.fields.get("sentences")
+    error = record.fields.get("error")
     if record.find(names) is None and not error:
         raise HsaError(f"{record.where}: the record has no {names[0]!r}")
+    return Prediction(
+        record.id(position), record.text(names), _sentences(record), error=str(error) if error else None
+    )
+
+
+def _sentences(record: Record) -> list[int] | None:
     # Indices mean something only under our own splitting, and our predictions have spans beside them.
-    if not (
-        "spans" in record.fields and isinstance(sentences, list) and all(type(i) is int for i in sentences)
-    ):
-        sentences = None
-    return Prediction(record.id(position), record.text(names), sentences, error=str(error) if error else None)
+    if record.fields.get("spans") is None or record.fields.get("sentences") is None:
+        return None
+    try:
+        return [int(str(index).removesuffix(".0")) for index in record.fields["sentences"]]
+    except (TypeError, ValueError):
+        raise HsaError(f"{record.where}: 'sentences' must be a list of whole numbers") from None
 
 
 def match(predictions: Sequence[Prediction], examples: Sequence[Example]) -> list[Prediction]:
