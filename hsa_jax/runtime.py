@@ -27,7 +27,7 @@ def configure() -> None:
             jax.config.update("jax_compilation_cache_dir", str(cache_folder("compiled")))
             jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.1)
     keep_freed_memory()
-    # XLA's threads wake each other thousands of times a step. As batch threads, they do not pre-empt.
+    # XLA's threads wake each other hundreds of times a step. As batch threads, they do not pre-empt.
     with contextlib.suppress(AttributeError, OSError):  # Linux only
         os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
 

@@ -17,7 +17,7 @@ from hsa_jax.protocols import Arrays, Params
 from hsa_jax.text.vocabulary import Vocabulary
 
 NetworkType = Callable[[ConfigDict, int, Compute, nnx.Rngs], nnx.Module]
-_ROWS_AN_ACCELERATOR = 256
+_ROWS_A_CORE, _ROWS_AN_ACCELERATOR = 16, 256
 
 
 class DocumentTask:
@@ -37,12 +37,10 @@ class DocumentTask:
         """The network with these weights. Inside `jit` this costs nothing at run time."""
         return nnx.merge(self._graph, params)
 
-    def infer(
-        self, function: Callable[[Any], Any], examples: Sequence[Arrays], rows_a_core: int
-    ) -> list[Any]:
+    def infer(self, function: Callable[[Any], Any], examples: Sequence[Arrays]) -> list[Any]:
         """Each example's row of `function(batch)`. Examples of like length share a batch, in few shapes."""
         devices = sharding.mesh().size
-        most = rows_a_core if jax.default_backend() == "cpu" else _ROWS_AN_ACCELERATOR
+        most = _ROWS_A_CORE if jax.default_backend() == "cpu" else _ROWS_AN_ACCELERATOR
         rows = devices * min(most, _power_of_four(max(1, -(-len(examples) // devices))))
         order = sorted(range(len(examples)), key=lambda index: -len(examples[index]["source"]))
         results: list[Any] = [None] * len(examples)

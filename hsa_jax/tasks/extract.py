@@ -64,7 +64,7 @@ class Extract(DocumentTask):
             return []
         sources = [self.featurizer.read(example.document) for example in examples]
         score = functools.partial(self.probabilities, params, self.tables(params))
-        scored = self.infer(score, [source.arrays for source in sources], rows_a_core=16)
+        scored = self.infer(score, [source.arrays for source in sources])
         return [
             extract(example, source.spans, choose(source.texts, row.tolist(), decoding), source.truncated)
             for example, source, row in zip(examples, sources, scored, strict=True)

@@ -87,7 +87,7 @@ class Generate(DocumentTask):
             {**source.arrays, "seed": np.array([seed])} for source, seed in zip(sources, seeds, strict=True)
         ]
         write = functools.partial(self.write, decoding.override(seed=0), params)
-        written = self.infer(write, arrays, rows_a_core=16)
+        written = self.infer(write, arrays)
         return [
             render(example, source, self.vocabulary, tokens.tolist(), origins.tolist())
             for example, source, (tokens, origins) in zip(examples, sources, written, strict=True)
