@@ -9,7 +9,7 @@ from typing import Any
 
 from ml_collections import ConfigDict
 
-from hsa_jax.config import DECODER, HIERARCHICAL, TINY, defaults, select
+from hsa_jax.config import DECODER, HIERARCHICAL, SELF_CRITICAL, TINY, defaults, select
 
 BASE = {
     "data": {"max_tokens": 1024, "max_words": 96, "max_summary": 120},
@@ -37,11 +37,11 @@ VARIANTS: dict[str, dict[str, Any]] = {
     "tiny": {
         "data": _SMALL_ROWS,
         "model": {"attention": 16, "position": 4},
-        "stages": {"likelihood": {"steps": 100}},
+        "stages": {"likelihood": {"steps": 100}, "self_critical": {"steps": 20}},
     },
 }
 
 
 def get_config(variant: str = "") -> ConfigDict:
     small = TINY if variant in ("demo", "tiny") else {}
-    return defaults("hsa", HIERARCHICAL, DECODER, BASE, small, select(variant, VARIANTS))
+    return defaults("hsa", HIERARCHICAL, DECODER, SELF_CRITICAL, BASE, small, select(variant, VARIANTS))

@@ -9,12 +9,12 @@ from typing import Any
 
 from ml_collections import ConfigDict
 
-from hsa_jax.config import HIERARCHICAL, TINY, defaults, select
+from hsa_jax.config import HIERARCHICAL, SELF_CRITICAL, TINY, defaults, select
 
 BASE = {
     "data": {"max_tokens": 1024, "max_words": 50},
     "train": {"batch_size": 64, "validate_every": 300, "buckets": {"source": 8}},
-    "stages": {"extraction": {"steps": 1500}},
+    "stages": {"extraction": {"steps": 1500}, "self_critical": {"max_summary": 128}},
 }
 
 
@@ -63,10 +63,17 @@ VARIANTS: dict[str, dict[str, Any]] = {
     "tiny": {
         "data": {"max_sentences": 10, "max_words": 32, "row_length": 32},
         "model": {"attention": 16, "position": 4},
-        "stages": {"extraction": {"steps": 60}},
+        "stages": {"extraction": {"steps": 60}, "self_critical": {"steps": 20}},
     },
 }
 
 
 def get_config(variant: str = "") -> ConfigDict:
-    return defaults("hssas", HIERARCHICAL, BASE, TINY if variant == "tiny" else {}, select(variant, VARIANTS))
+    return defaults(
+        "hssas",
+        HIERARCHICAL,
+        SELF_CRITICAL,
+        BASE,
+        TINY if variant == "tiny" else {},
+        select(variant, VARIANTS),
+    )

@@ -9,7 +9,7 @@ from typing import Any
 
 from ml_collections import ConfigDict
 
-from hsa_jax.config import DECODER, TINY, defaults, select
+from hsa_jax.config import DECODER, SELF_CRITICAL, TINY, defaults, select
 
 BASE = {
     "data": {"max_tokens": 400},
@@ -24,9 +24,14 @@ VARIANTS: dict[str, dict[str, Any]] = {
         "train": {"batch_size": 32, "validate_every": 1200, "validation_size": 500},
         "stages": {"likelihood": {"steps": 4800}},
     },
-    "tiny": {"model": {"output": "tied"}, "stages": {"likelihood": {"steps": 100}}},
+    "tiny": {
+        "model": {"output": "tied"},
+        "stages": {"likelihood": {"steps": 100}, "self_critical": {"steps": 20}},
+    },
 }
 
 
 def get_config(variant: str = "") -> ConfigDict:
-    return defaults("paulus", DECODER, BASE, TINY if variant == "tiny" else {}, select(variant, VARIANTS))
+    return defaults(
+        "paulus", DECODER, SELF_CRITICAL, BASE, TINY if variant == "tiny" else {}, select(variant, VARIANTS)
+    )

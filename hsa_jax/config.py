@@ -1,7 +1,9 @@
 """The defaults that configs share, and loading, overriding and checking a config."""
 
+import copy
 import dataclasses
 import math
+import re
 import runpy
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
@@ -17,20 +19,32 @@ _PACKAGE = Path(__file__).parent
 # configs/ is inside the package once installed, and beside it in a checkout.
 _BUILT_IN = _PACKAGE / "configs" if (_PACKAGE / "configs").is_dir() else _PACKAGE.parent / "configs"
 
-# The fields that a hierarchical encoder and a pointer decoder add. docs/configs.md explains each field.
+# The fields that a hierarchical encoder, any pointer decoder and Paulus's add. docs/configs.md explains them.
 HIERARCHICAL = {
     "data": {"max_sentences": 50, "max_words": 64, "row_length": 128, "oracle_sentences": 3},
     "model": {"attention": 128, "position": 32, "head": "structured", "head_input": "sentence_lstm"},
 }
-DECODER = {
+POINTER: dict[str, dict[str, Any]] = {
     "data": {"max_summary": 100},
-    "model": {
-        "intra_temporal": True,
-        "intra_decoder": True,
-        "pointer": True,
-        "output": "narrow",
-        "continuation": 0,
-    },
+    "model": {"pointer": True, "output": "narrow", "output_size": 0, "scheduled_sampling": 0.0},
+}
+DECODER = {
+    **POINTER,
+    "model": {**POINTER["model"], "intra_temporal": True, "intra_decoder": True, "continuation": 0},
+}
+# A second stage, which is off until it is given steps.
+SELF_CRITICAL = {
+    "stages": {
+        "self_critical": {
+            "steps": 0,
+            "reward": "rouge1 + rouge2",
+            "samples": 4,
+            "baseline": "mean",
+            "temperature": 1.0,
+            "gamma": 0.99,
+            "train": {"learning_rate": 3e-4, "buckets": {"target": 1}},
+        }
+    }
 }
 # The sizes of every `:tiny` variant.
 TINY = {
@@ -81,6 +95,7 @@ def defaults(system: str, *changes: Mapping[str, Any]) -> ConfigDict:
                 "warmup": 0.04,
                 "weight_decay": 0.05,
                 "clip_norm": 1.0,
+                "average": 0.0,
                 "max_nonfinite": 5,
                 "best_by": "rouge1",
                 "patience": 5,
@@ -138,13 +153,43 @@ def flatten(tree: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, An
             yield f"{prefix}{name}", value
 
 
+def stage_steps(config: ConfigDict, stage: str) -> int:
+    """0 for a stage that is off. `train.steps` sets the length of the others."""
+    steps = config.stages[stage].steps
+    return steps and (config.train.steps or steps)
+
+
+def stage_settings(config: ConfigDict, stage: str) -> ConfigDict:
+    """The `train` section, with the stage's own changes to it."""
+    settings = copy.deepcopy(config.train)
+    settings.update(config.stages[stage].get("train", {}))
+    return settings
+
+
+def general_name(field: str) -> str:
+    """A field's name whatever its stage: "train.warmup" or "stages.*.steps"."""
+    return re.sub(r"^stages\.\w+\.", "stages.*.", field).replace("stages.*.train.", "train.")
+
+
 def _override(config: ConfigDict, field: str, value: Any) -> None:
-    fields = dict(flatten(config.to_dict()))
+    fields = {name: name for name, _ in flatten(config.to_dict())}
+    for stage in config.stages:  # a stage can set these without its config naming them
+        shared = (
+            name for name, _ in flatten(config.train.to_dict(), "train.") if name not in _FOR_ALL_STAGES
+        )
+        fields |= {f"stages.{stage}.{name}": name for name in shared}
     if field not in fields:
         raise unknown("config field", field, fields)
-    parent, _, name = field.rpartition(".")
-    section = config[parent] if parent else config
-    kind = section.get_type(name)
+    parent, _, name = fields[field].rpartition(".")
+    kind = (config[parent] if parent else config).get_type(name)
+    section = config
+    with config.unlocked():
+        for part in field.split(".")[:-1]:
+            if part not in section:
+                section[part] = ConfigDict()
+            section = section[part]
+        if name not in section:
+            section[name] = placeholder(kind)
     try:
         if isinstance(value, str) and kind is bool:
             value = {"true": True, "1": True, "false": False, "0": False}[value.lower()]
@@ -155,6 +200,7 @@ def _override(config: ConfigDict, field: str, value: Any) -> None:
         raise HsaError(f"{field} must be of type {kind.__name__}, not {value!r}") from None
 
 
+_FOR_ALL_STAGES = ("train.steps", "train.validation_size")
 _CHOICES = {
     "vocabulary.kind": ("words", "subwords"),
     "model.head": ("structured", "dense"),
@@ -162,7 +208,8 @@ _CHOICES = {
     "model.output": ("tied", "narrow", "free"),
     "compute.dtype": ("auto", "float32", "bfloat16"),
     "compute.recurrence": ("auto", "fused", "hoisted", "kernel"),
-    "train.optimizer": ("adam", "adadelta"),
+    "train.optimizer": ("adam", "adadelta", "adagrad"),
+    "stages.*.baseline": ("greedy", "mean"),
     "train.schedule": ("cosine", "constant"),
     "train.best_by": ("rouge1", "rouge2", "rougeL", "rougeLsum"),
 }
@@ -170,12 +217,24 @@ _Range = tuple[str, Callable[[float], bool]]
 _POSITIVE: _Range = ("above 0", lambda value: 0 < value < math.inf)
 _RANGES: dict[str, _Range] = {
     **dict.fromkeys(
-        ("model.dropout", "train.warmup"), ("at least 0 and below 1", lambda value: 0 <= value < 1)
+        ("model.dropout", "train.warmup", "train.average"),
+        ("at least 0 and below 1", lambda value: 0 <= value < 1),
     ),
     **dict.fromkeys(
-        ("model.continuation", "model.extraction_weight", "train.weight_decay", "train.patience"),
+        ("model.scheduled_sampling", "stages.*.gamma"), ("from 0 to 1", lambda value: 0 <= value <= 1)
+    ),
+    **dict.fromkeys(
+        (
+            "model.continuation",
+            "model.extraction_weight",
+            "train.weight_decay",
+            "train.patience",
+            "stages.*.steps",
+            "stages.*.weight",
+        ),
         ("at least 0", lambda value: 0 <= value < math.inf),
     ),
+    "model.output_size": ("0, or at least 10", lambda value: value == 0 or value >= 10),
     "seed": ("from 0 to 2147483647", lambda value: 0 <= value < 2**31),
     "vocabulary.size": ("at least 10", lambda value: value >= 10),
 }
@@ -185,11 +244,19 @@ def check(config: ConfigDict) -> None:
     """Refuses values that cannot work, before any time is spent. A number is positive unless listed above."""
     Decoding(**config.decoding)
     for field, value in flatten(config.to_dict()):
-        if field in _CHOICES and value not in _CHOICES[field]:
-            raise unknown(field, value, _CHOICES[field])
-        wanted, holds = _RANGES.get(field, _POSITIVE)
+        name = general_name(field)
+        if name in _CHOICES and value not in _CHOICES[name]:
+            raise unknown(field, value, _CHOICES[name])
+        wanted, holds = _RANGES.get(name, _POSITIVE)
         if type(value) in (int, float) and not field.startswith("decoding.") and not holds(value):
             raise HsaError(f"{field} must be {wanted}, not {value}")
+    if not any(stage.steps for stage in config.stages.values()):
+        raise HsaError("every stage has 0 steps")
+    for name, stage in config.stages.items():
+        if stage.get("baseline") == "mean" and stage.samples < 2:
+            raise HsaError(f"stages.{name}.baseline=mean needs at least 2 samples; with 1, choose greedy")
+    if config.model.get("output_size") and config.vocabulary.kind != "words":
+        raise HsaError("model.output_size needs vocabulary.kind=words, which is in order of frequency")
     data = config.data
     for split in ("train", "validation"):
         if not data[split]:

@@ -28,4 +28,4 @@ def load(model: str | os.PathLike[str], stage: str | None = None, step: int | No
     workdir = Workdir(path)
     run = workdir.read()
     system = systems.build(run.config, run.vocabulary)
-    return Summarizer(system, trained_params(workdir, system, stage, step), run.decoding)
+    return Summarizer(system, trained_params(workdir, run.config, system, stage, step), run.decoding)

@@ -52,6 +52,9 @@ class Task(Protocol):
     def weights(self) -> Mapping[str, float]:
         """The objective is the sum over loss terms of weight * total / count."""
 
+    def check(self) -> None:
+        """Raises if the task cannot be trained, so that this is known before an earlier stage takes its time."""
+
     def network(self, rngs: nnx.Rngs) -> nnx.Module: ...
 
     def loss(self, params: Params, batch: Batch, keys: Keys) -> dict[str, Average]:
@@ -78,3 +81,5 @@ class System:
 
     predict: Callable[[Params, Sequence[Example], Decoding], list[Prediction]]
     stages: Mapping[str, Task] = field(default_factory=dict)
+    # For a system that writes: the mean log-probability of a token of the references.
+    likelihood: Callable[[Params, Sequence[Example]], float] | None = None

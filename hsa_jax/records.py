@@ -29,6 +29,7 @@ class Prediction:
     spans: list[Span] | None = None  # where those sentences are in the document
     support: list[Span | None] | None = None  # for each word of `summary.split()`, where it was copied from
     truncated: bool | None = None  # True if the model did not reach the end of the document
+    unfinished: bool | None = None  # True if the summary was cut off at the length limit
     error: str | None = None
 
     def __str__(self) -> str:

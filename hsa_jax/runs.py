@@ -9,16 +9,16 @@ import numpy as np
 from ml_collections import ConfigDict
 
 from hsa_jax import runtime, systems
-from hsa_jax.config import check, load_config
+from hsa_jax.config import check, load_config, stage_settings, stage_steps
 from hsa_jax.data import demo
 from hsa_jax.data.batching import Batches
 from hsa_jax.data.cache import Dataset, build_vocabulary, prepare
 from hsa_jax.data.readers import Corpus
 from hsa_jax.errors import HsaError
-from hsa_jax.evaluation.evaluator import mean_rouge
+from hsa_jax.evaluation.evaluator import validation_scores
 from hsa_jax.evaluation.summarizer import Summarizer
 from hsa_jax.files import digest, user_path
-from hsa_jax.protocols import Params, System
+from hsa_jax.protocols import Params, System, Task
 from hsa_jax.records import Example
 from hsa_jax.text.vocabulary import VOCABULARIES, Vocabulary
 from hsa_jax.training.workdir import Run, Workdir
@@ -44,19 +44,41 @@ def train(config: ConfigDict | str, workdir: str | os.PathLike[str]) -> None:
         log.info("The training data is the synthetic demo corpus.")
 
     with folder.claim():
-        earlier = folder.read() if folder.has_checkpoints else None
-        if earlier and (differences := earlier.differences(config, fingerprints)):
+        earlier = folder.read() if folder.begun else None
+        if earlier and (differences := earlier.differences(config, fingerprints, folder.begun)):
             raise HsaError(f"{workdir} holds a different run: {'; '.join(differences)}. Use another workdir")
         examples = _validation_examples(validation, config.train.validation_size)
         vocabulary = earlier.vocabulary if earlier else _vocabulary(config, training)
 
         system = systems.build(config, vocabulary)
-        datasets = {name: prepare(training, task.featurizer) for name, task in system.stages.items()}
+        tasks = _tasks_to_train(config, system, folder)
+        for task in tasks.values():
+            task.check()
+        datasets = {name: prepare(training, task.featurizer) for name, task in tasks.items()}
         min_length = earlier.min_length if earlier else _min_length(examples, vocabulary)
         run = Run(config, vocabulary, fingerprints, min_length)
         system.predict({}, [], run.decoding)  # refuses settings that do not suit the system, before any step
         folder.write(run)
         _train_stages(run, folder, system, datasets, examples)
+
+
+def _tasks_to_train(config: ConfigDict, system: System, workdir: Workdir) -> dict[str, Task]:
+    """The stages that are on, from the last that has begun: it would not see more training of earlier ones."""
+    names, begun = list(system.stages), workdir.begun
+    first = max((names.index(name) for name in begun if name in names), default=0)
+    for name in names[:first]:
+        if name in begun:
+            log.info("Stage %s is closed, since %s has started from it.", name, names[first])
+    tasks = {name: system.stages[name] for name in names[first:] if stage_steps(config, name)}
+    if not tasks:
+        raise HsaError(
+            f"{workdir.path} has begun stage {names[first]}, which now has 0 steps. Use another workdir"
+        )
+    if names[0] not in tasks and not (begun or config.init_from):
+        raise HsaError(
+            f"stage {next(iter(tasks))} refines a trained model: give stage {names[0]} steps, or init_from"
+        )
+    return tasks
 
 
 def _validation_examples(corpus: Corpus, size: int) -> list[Example]:
@@ -116,26 +138,35 @@ def _train_stages(
     config = run.config
 
     def validate(params: Params) -> dict[str, float]:
-        return mean_rouge(list(Summarizer(system, params, run.decoding).predict(examples)), examples)
+        return validation_scores(list(Summarizer(system, params, run.decoding).predict(examples)), examples)
 
-    def initialize(name: str, previous: str | None) -> Params:
+    def initialize(name: str) -> Params:
         params = weights.random_params(system.stages[name], config.seed)
-        if previous:
-            return weights.warm_start(params, weights.trained_params(workdir, system, previous))
+        if workdir.begun:
+            return weights.warm_start(params, weights.trained_params(workdir, config, system))
         if config.init_from:
             folder = Workdir(user_path(config.init_from))
             donor = folder.read()
-            trained = weights.trained_params(folder, systems.build(donor.config, donor.vocabulary))
+            trained = weights.trained_params(
+                folder, donor.config, systems.build(donor.config, donor.vocabulary)
+            )
             return weights.warm_start(params, trained)
         if config.data.vectors:
             return weights.with_vectors(params, user_path(config.data.vectors), run.vocabulary)
         return params
 
-    previous = None
-    for name, task in system.stages.items():
-        _describe(datasets[name], run.vocabulary)
-        batches = Batches(datasets[name], config.train.batch_size, config.train.buckets, config.seed)
-        steps = config.train.steps or config.stages[name].steps
-        start = functools.partial(initialize, name, previous)
-        train_stage(Stage(name, task, batches, steps, config.train, config.seed, start, validate), workdir)
-        previous = name
+    for name, dataset in datasets.items():
+        _describe(dataset, run.vocabulary)
+        settings = stage_settings(config, name)
+        stage = Stage(
+            name,
+            system.stages[name],
+            Batches(dataset, settings.batch_size, settings.buckets, config.seed),
+            stage_steps(config, name),
+            settings,
+            config.seed,
+            functools.partial(initialize, name),
+            validate,
+            refines=name != next(iter(system.stages)),
+        )
+        train_stage(stage, workdir)

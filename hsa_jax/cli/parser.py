@@ -54,6 +54,14 @@ def _parser() -> argparse.ArgumentParser:
         "--config", required=True, metavar="NAME[:VARIANT]", help="such as hsa:cpu, or FILE.py:cpu"
     )
     train.add_argument("--workdir", required=True, metavar="DIR", help="where the run is kept")
+    train.add_argument(
+        "--import",
+        action="append",
+        default=[],
+        dest="imports",
+        metavar="MODULE",
+        help="a module or FILE.py with your rewards",
+    )
 
     _add_model_options(
         verb("predict", "write one JSON line for each input record"), "default: standard output"
@@ -64,13 +72,28 @@ def _parser() -> argparse.ArgumentParser:
 
     score = verb("score", "score any system's predictions, matched by id")
     score.add_argument("--predictions", required=True, metavar="FILE", help="JSON Lines")
-    score.add_argument("--references", required=True, metavar="PATHS", help=_PATHS)
-    score.add_argument("--prediction-field", metavar="NAME", help="default: summary")
-    score.add_argument("--reference-field", metavar="NAME", help="default: summary, highlights or abstract")
+    _add_reference_options(score)
+
+    compare = verb(
+        "compare",
+        "tabulate several systems' predictions, with a paired test against the first",
+        epilog="Files whose paths differ only in seedN are runs of one system, as are the files of NAME=PATHS.",
+    )
+    compare.add_argument("files", nargs="+", metavar="FILE", help="JSON Lines, or NAME=PATHS")
+    _add_reference_options(compare)
+    metrics = ("rouge1", "rouge2", "rougeL", "rougeLsum")
+    compare.add_argument("--metric", choices=metrics, default="rouge1", help="whose test the table shows")
+    compare.add_argument("--json", action="store_true", help="print JSON, with every metric's test")
 
     demo = verb("demo", "train hsa on a synthetic corpus, restore it, and show a score and a summary")
     demo.add_argument("--workdir", metavar="DIR", help="keep the model here")
     return parser
+
+
+def _add_reference_options(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--references", required=True, metavar="PATHS", help=_PATHS)
+    parser.add_argument("--prediction-field", metavar="NAME", help="default: summary")
+    parser.add_argument("--reference-field", metavar="NAME", help="default: summary, highlights or abstract")
 
 
 def _add_model_options(parser: argparse.ArgumentParser, output: str) -> None:

@@ -15,7 +15,8 @@ from tqdm import tqdm
 
 from hsa_jax.data.readers import Corpus
 from hsa_jax.errors import HsaError
-from hsa_jax.evaluation.evaluator import evaluate, require_references
+from hsa_jax.evaluation import comparison
+from hsa_jax.evaluation.evaluator import evaluate, readability_scores, require_references
 from hsa_jax.evaluation.matching import match, read_predictions
 from hsa_jax.evaluation.summarizer import Summarizer
 from hsa_jax.files import replacing, user_path
@@ -26,9 +27,12 @@ log = logging.getLogger(__name__)
 
 
 def run_train(args: Namespace) -> None:
+    from hsa_jax.cli.imports import import_module
     from hsa_jax.config import load_config
     from hsa_jax.runs import train
 
+    for name in args.imports:
+        import_module(name)
     train(load_config(args.config, args.overrides), args.workdir)
 
 
@@ -48,7 +52,9 @@ def run_eval(args: Namespace) -> None:
         predictions = list(_predict(model, examples))
         if file:
             file.writelines(json.dumps(prediction.to_record()) + "\n" for prediction in predictions)
-    scores = evaluate(predictions, examples, baselines=True)
+    scores = evaluate(predictions, examples, baselines=True) | readability_scores(
+        model, predictions, examples
+    )
     if model.system.stages:
         scores["settings"]["decoding"] = dataclasses.asdict(model.decoding)
     if not corpus.files:
@@ -60,6 +66,13 @@ def run_score(args: Namespace) -> None:
     examples = list(Corpus(args.references, summary_field=args.reference_field, needs=("summary",)))
     predictions = read_predictions(args.predictions, args.prediction_field)
     print(json.dumps(evaluate(match(predictions, examples), examples)))
+
+
+def run_compare(args: Namespace) -> None:
+    systems = comparison.group_runs(args.files)
+    examples = list(Corpus(args.references, summary_field=args.reference_field, needs=("summary",)))
+    rows = comparison.compare(systems, examples, args.prediction_field)
+    print(json.dumps(rows) if args.json else comparison.table(rows, args.metric))
 
 
 def run_demo(args: Namespace) -> None:

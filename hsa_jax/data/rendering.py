@@ -46,7 +46,8 @@ def render(
         lines[-1] += words
         support += [span] * len(words)
     summary = "\n".join(" ".join(line) for line in lines if line)
-    return Prediction(example.id, summary, support=support, truncated=source.truncated or None)
+    truncated, unfinished = source.truncated or None, STOP not in tokens or None
+    return Prediction(example.id, summary, support=support, truncated=truncated, unfinished=unfinished)
 
 
 def _starts_word(vocabulary: Vocabulary, token: int) -> bool:

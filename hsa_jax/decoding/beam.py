@@ -7,12 +7,11 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Bool, Float, Int
 
+from hsa_jax.decoding.blocks import BLOCK, in_blocks
 from hsa_jax.decoding.filters import Rules, Written
 from hsa_jax.layers.compute import NEVER
 from hsa_jax.protocols import Decoder
 from hsa_jax.tokens import STOP
-
-BLOCK = 128  # a decoder saves search a copy by giving a multiple of this many log-probabilities
 
 
 class _Search(NamedTuple):
@@ -82,9 +81,7 @@ def _best_extensions(
     so_far: Float[Array, "B K"], log_probs: Float[Array, "B K X"], count: int
 ) -> tuple[Float[Array, "B N"], Int[Array, "B N"], Int[Array, "B N"]]:
     """The `count` best (log-probability, parent, token) of each example, best first."""
-    rows, width, size = log_probs.shape
-    padded = jnp.pad(log_probs, ((0, 0), (0, 0), (0, -size % BLOCK)), constant_values=NEVER)
-    blocks = padded.reshape(rows, width, -1, BLOCK)
+    rows, blocks = len(log_probs), in_blocks(log_probs)
     # The N best lie in the N blocks with the best maxima, and a maximum costs far less than a top-k.
     maxima = (so_far[..., None] + blocks.max(-1)).reshape(rows, -1)
     _, chosen = lax.top_k(maxima, min(count, maxima.shape[1]))

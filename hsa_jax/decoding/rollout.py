@@ -1,37 +1,62 @@
-"""Greedy decoding and sampling."""
+"""Greedy decoding and sampling, of several sequences an example at once."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import lax
-from jaxtyping import Array, Bool, Int
+from jaxtyping import Array, Bool, Float, Int
 
+from hsa_jax.decoding.blocks import BLOCK, in_blocks
 from hsa_jax.decoding.filters import Rules, Written
 from hsa_jax.protocols import Decoder, Keys
 from hsa_jax.tokens import PAD, STOP
 
-_Rollout = tuple[Int[Array, ""], Any, Written, Bool[Array, "B 1"]]
+_Rollout = tuple[Int[Array, ""], Any, Written, Bool[Array, "B K"]]
 
 
 def rollout(
-    decoder: Decoder, memory: Any, state: Any, rules: Rules, keys: Keys = None, temperature: float = 1.0
-) -> Int[Array, "B U"]:
-    """One sequence an example, padded after STOP: sampled with `keys`, and greedy without."""
-    rows = len(jax.tree.leaves(state)[0])
+    decoder: Decoder,
+    memory: Any,
+    state: Any,
+    rules: Rules,
+    temperatures: Sequence[float] = (0.0,),
+    keys: Keys = None,
+    given: Int[Array, "B U"] | None = None,
+) -> Int[Array, "B K U"]:
+    """A sequence for each temperature, padded after STOP. Temperature 0 is greedy, and needs no keys.
+
+    Where `given` is not PAD, its token is taken in place of the decoder's.
+    """
+    rows, width = len(jax.tree.leaves(state)[0]), len(temperatures)
 
     def advance(carry: _Rollout) -> _Rollout:
         step, state, written, done = carry
         log_probs, state = decoder.step(memory, state, written.last)
-        log_probs = rules.apply(log_probs, written, step)
-        if keys is None:
-            token = log_probs.argmax(-1)
-        else:
-            draw = jax.vmap(lambda key, logits: jax.random.categorical(jax.random.fold_in(key, step), logits))
-            token = draw(keys, log_probs / temperature)
+        now = None if keys is None else jax.vmap(jax.random.fold_in, (0, None))(keys, step)
+        token = _draw(rules.apply(log_probs, written, step), temperatures, now)
+        if given is not None:
+            token = jnp.where(given[:, step, None] == PAD, token, given[:, step, None])
         token = jnp.where(done, PAD, token)
         return step + 1, state, rules.extend(written, token, step), done | (token == STOP)
 
-    first = jnp.array(0), state, rules.begin(rows, 1), jnp.zeros((rows, 1), bool)
+    state = jax.tree.map(lambda array: jnp.repeat(array, width, axis=1), state)
+    first = jnp.array(0), state, rules.begin(rows, width), jnp.zeros((rows, width), bool)
     end = lax.while_loop(lambda carry: (carry[0] < rules.max_length) & ~carry[3].all(), advance, first)
-    return end[2].tokens[:, 0]
+    return end[2].tokens
+
+
+def _draw(log_probs: Float[Array, "B K X"], temperatures: Sequence[float], keys: Keys) -> Int[Array, "B K"]:
+    """argmax(log p + τ Gumbel noise) samples at temperature τ. By blocks, it takes far less noise."""
+    blocks = in_blocks(log_probs)
+    totals, noise = blocks.max(-1), jnp.zeros(BLOCK)
+    if keys is not None:
+        tau = np.array(temperatures, np.float32)[:, None]
+        relative = (blocks - totals[..., None]) * (1 / np.maximum(tau, 1e-6))[..., None]
+        noise = tau * jax.vmap(lambda key: jax.random.gumbel(key, (len(tau), BLOCK + totals.shape[-1])))(keys)
+        totals += tau * jnp.log(jnp.exp(relative).sum(-1)) + noise[..., BLOCK:]
+    block = totals.argmax(-1)
+    inside = jnp.take_along_axis(blocks, block[..., None, None], axis=2)[:, :, 0]
+    return block * BLOCK + (inside + noise[..., :BLOCK]).argmax(-1)

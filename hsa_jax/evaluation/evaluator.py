@@ -8,11 +8,14 @@ from hsa_jax import systems
 from hsa_jax.errors import HsaError
 from hsa_jax.evaluation.summarizer import Summarizer
 from hsa_jax.metrics import bootstrap, rouge
+from hsa_jax.metrics.readability import readability, text_statistics
 from hsa_jax.metrics.sentence_sets import agreement
 from hsa_jax.parallel import map_chunks
 from hsa_jax.records import Example, Prediction
 
 log = logging.getLogger(__name__)
+
+_DEGENERATE_POINTS = 10
 
 
 def require_references(examples: Sequence[Example]) -> None:
@@ -26,6 +29,24 @@ def require_references(examples: Sequence[Example]) -> None:
 def mean_rouge(predictions: Sequence[Prediction], examples: Sequence[Example]) -> dict[str, float]:
     scores = rouge.rouge([p.summary for p in predictions], [example.summary for example in examples])
     return dict(zip(rouge.NAMES, scores.mean(0).tolist(), strict=True))
+
+
+def validation_scores(predictions: Sequence[Prediction], examples: Sequence[Example]) -> dict[str, float]:
+    return mean_rouge(predictions, examples) | readability(predictions, [e.document for e in examples])
+
+
+def readability_scores(
+    model: Summarizer, predictions: Sequence[Prediction], examples: Sequence[Example]
+) -> dict[str, Any]:
+    """How the predictions read, beside the references; and how likely a model that writes finds those."""
+    documents = [example.document for example in examples]
+    scores = readability(predictions, documents)
+    if model.system.likelihood and not model.decoding.extractive:
+        scores["log_likelihood"] = model.system.likelihood(model.params, examples)
+    references = text_statistics([example.summary for example in examples], documents)
+    if scores["repeated_bigrams"] > references["repeated_bigrams"] + _DEGENERATE_POINTS:
+        log.warning("The summaries repeat themselves far more than the references do.")
+    return _rounded(scores) | {"references": _rounded(references)}
 
 
 def evaluate(

@@ -19,7 +19,7 @@ class OutputLayer(nnx.Module):
     def __init__(
         self, kind: str, inputs: int, size: int, embedding: int, compute: Compute, rngs: nnx.Rngs
     ) -> None:
-        self.kind = kind
+        self.kind, self.size = kind, size
         shape = {"tied": (embedding, inputs), "narrow": (inputs, embedding), "free": (inputs, size)}[kind]
         self.projection = Dense(*shape, compute, rngs, scale=0.5)
         self.bias = nnx.Param(jnp.zeros(size))
@@ -28,7 +28,8 @@ class OutputLayer(nnx.Module):
         return self.projection(z) if self.kind == "narrow" else z
 
     def matrix(self, embedding: Float[Array, "V E"]) -> Float[Array, "D V"]:
-        """Built once a batch, outside any loop over time."""
+        """Built once a batch, outside any loop over time. The layer has the vocabulary's first `size` tokens."""
+        embedding = embedding[: self.size]
         if self.kind == "tied":
             projection = self.projection
             return jnp.tanh(projection.compute.einsum("ez,ve->zv", projection.kernel[...], embedding))

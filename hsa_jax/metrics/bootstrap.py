@@ -1,4 +1,4 @@
-"""Confidence intervals for means over examples."""
+"""Confidence intervals and paired tests for means over examples. The seed is fixed."""
 
 import numpy as np
 from jaxtyping import Float
@@ -7,8 +7,18 @@ RESAMPLES = 1000
 
 
 def interval(scores: Float[np.ndarray, "N D"]) -> Float[np.ndarray, "D 2"]:
-    """The 95% percentile-bootstrap interval of each column's mean. The seed is fixed."""
+    """The 95% percentile-bootstrap interval of each column's mean."""
+    return np.percentile(_resampled_means(scores), [2.5, 97.5], axis=0).T
+
+
+def p_value(differences: Float[np.ndarray, "N D"]) -> Float[np.ndarray, " D"]:
+    """Two-sided: how often a resample's mean is as far from the observed mean as that is from 0."""
+    observed = differences.mean(0)
+    extreme = np.abs(_resampled_means(differences) - observed) >= np.abs(observed)
+    return (extreme.sum(0) + 1) / (RESAMPLES + 1)
+
+
+def _resampled_means(scores: Float[np.ndarray, "N D"]) -> Float[np.ndarray, "RESAMPLES D"]:
     rng, count = np.random.default_rng(0), len(scores)
     draws = (np.bincount(rng.integers(count, size=count), minlength=count) for _ in range(RESAMPLES))
-    means = np.array([times @ scores for times in draws]) / count
-    return np.percentile(means, [2.5, 97.5], axis=0).T
+    return np.array([times @ scores for times in draws]) / count

@@ -7,7 +7,8 @@ from ml_collections import ConfigDict
 
 from hsa_jax.layers.compute import Compute
 from hsa_jax.models.hssas import Hssas, SentenceScores
-from hsa_jax.models.pointer_decoder import Memory, PointerDecoder
+from hsa_jax.models.intra_decoder import IntraDecoder
+from hsa_jax.models.pointer_decoder import Memory
 from hsa_jax.protocols import Batch, Keys
 
 
@@ -15,7 +16,7 @@ class Hsa(Hssas):
     def __init__(self, config: ConfigDict, vocabulary_size: int, compute: Compute, rngs: nnx.Rngs) -> None:
         super().__init__(config, vocabulary_size, compute, rngs)
         self.compute, self.guided = compute, config.model.guided
-        self.decoder = PointerDecoder(config, vocabulary_size, compute, rngs)
+        self.decoder = IntraDecoder(config, vocabulary_size, compute, rngs)
 
     def encode(self, batch: Batch, keys: Keys = None) -> tuple[Memory, SentenceScores]:
         encoded = self.encoder(self.embedding, batch, keys)

@@ -1,33 +1,8 @@
-"""Paulus, Xiong and Socher (2017): a flat BiLSTM encoder under the pointer decoder."""
+"""Paulus, Xiong and Socher (2017): the flat encoder under the decoder with intra-attention."""
 
-import jax.numpy as jnp
-from flax import nnx
-from ml_collections import ConfigDict
-
-from hsa_jax.layers.compute import Compute
-from hsa_jax.layers.dropout import dropout
-from hsa_jax.layers.linear import Embedding
-from hsa_jax.layers.lstm import BiLSTM
-from hsa_jax.models.pointer_decoder import Memory, PointerDecoder
-from hsa_jax.protocols import Batch, Keys
-from hsa_jax.tokens import PAD
+from hsa_jax.models.flat import Flat
+from hsa_jax.models.intra_decoder import IntraDecoder
 
 
-class Paulus(nnx.Module):
-    def __init__(self, config: ConfigDict, vocabulary_size: int, compute: Compute, rngs: nnx.Rngs) -> None:
-        model = config.model
-        self.dropout = model.dropout
-        self.embedding = Embedding(vocabulary_size, model.embedding, rngs, model.freeze_embedding)
-        self.encoder = BiLSTM(model.embedding, model.units, compute, rngs)
-        self.decoder = PointerDecoder(config, vocabulary_size, compute, rngs)
-
-    def encode(self, batch: Batch, keys: Keys = None) -> tuple[Memory, None]:
-        source = batch["source"]
-        real = source != PAD
-        # h^e_i = BiLSTM(x)_i
-        states = self.encoder(dropout(self.embedding(source), self.dropout, keys, "source"), real)
-        # h^d_0 = h^e_n, taken as each direction's state after it has read the whole text
-        ahead, behind = jnp.split(states, 2, axis=-1)
-        last = jnp.maximum(real.sum(-1) - 1, 0)[:, None, None]
-        initial = jnp.concatenate([jnp.take_along_axis(ahead, last, axis=1)[:, 0], behind[:, 0]], axis=-1)
-        return Memory(states, source, jnp.zeros(source.shape), initial), None
+class Paulus(Flat):
+    decoder_type = IntraDecoder

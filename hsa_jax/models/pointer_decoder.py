@@ -1,10 +1,9 @@
-"""The decoder of Paulus, Xiong and Socher (2017): two intra-attentions and a pointer.
+"""What every pointer-generator shares: the output layer, and the choice between it and copying.
 
-No context is fed back into the LSTM, so with teacher forcing all that follows it is parallel over time.
-`force` and `step` share that part: its second axis is time in one, and hypotheses in the other.
+A subclass supplies the recurrence and the attention, as a `Reading` for each token that it is fed.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -12,179 +11,140 @@ from flax import nnx
 from jaxtyping import Array, Bool, Float, Int
 from ml_collections import ConfigDict
 
-from hsa_jax.decoding.beam import BLOCK
+from hsa_jax.decoding.blocks import BLOCK
 from hsa_jax.layers import pointer
-from hsa_jax.layers.attention import intra_decoder, intra_temporal, temporal_step
 from hsa_jax.layers.compute import NEVER, Compute
 from hsa_jax.layers.dropout import dropout
 from hsa_jax.layers.linear import Dense, Embedding
-from hsa_jax.layers.lstm import LSTM
 from hsa_jax.layers.output import OutputLayer
 from hsa_jax.layers.softmax import target_log_probs
 from hsa_jax.protocols import Keys
-from hsa_jax.tokens import BREAK, PAD, START
-
-_NOTHING = -1  # what was written before START
+from hsa_jax.tokens import PAD, START, UNKNOWN
 
 
 class Memory(NamedTuple):
     states: Float[Array, "B T D"]  # h^e
     tokens: Int[Array, "B T"]  # x, in extended ids
     log_weights: Float[Array, "B T"]  # attention is multiplied by exp of these, and renormalised
-    initial: Float[Array, "B D"]  # h^d_0
+    initial: Float[Array, "B D"]  # what the decoder's first state is made from
+
+
+class Reading(NamedTuple):
+    """N counts hypotheses in search, and the steps of all an example's sequences in teacher forcing."""
+
+    features: Float[Array, "B N Z"]  # for the output layer
+    switch_features: Float[Array, "B N G"]
+    attention: Float[Array, "B N T"]
 
 
 class Context(NamedTuple):
     """What stays fixed while an example is decoded."""
 
     memory: Memory
+    prepared: Any  # the subclass's own
     firsts: Int[Array, "B T"]
     matrix: Float[Array, "D X"]  # the output layer's
     bias: Float[Array, " X"]
 
 
-class State(NamedTuple):
-    h: Float[Array, "B K D"]
-    c: Float[Array, "B K D"]
-    temporal: Float[Array, "B K T"]  # logsumexp of the earlier scores
-    history: Float[Array, "B K U D"]  # the earlier h
-    recent: Int[Array, "B K N"]  # the last tokens, newest first
-    length: Int[Array, "B K"]
-
-
 class Forced(NamedTuple):
-    log_probs: Float[Array, "B U"]  # 0 at padding
-    copied: Float[Array, "B U"]  # the probability that the token came by copying
-    attention: Float[Array, "B U T"]
+    log_probs: Float[Array, "B *K U"]  # 0 at padding
+    copied: Float[Array, "B *K U"]  # the probability that the token came by copying
+    attention: Float[Array, "B *K U T"]
 
 
 class PointerDecoder(nnx.Module):
-    def __init__(self, config: ConfigDict, vocabulary_size: int, compute: Compute, rngs: nnx.Rngs) -> None:
-        model, width = config.model, 2 * config.model.units
-        features = (3 if model.intra_decoder else 2) * width
+    def __init__(
+        self,
+        config: ConfigDict,
+        vocabulary_size: int,
+        widths: tuple[int, int],
+        compute: Compute,
+        rngs: nnx.Rngs,
+    ) -> None:
+        """`widths` are those of a reading's features and switch features."""
+        model = config.model
         self.compute, self.dropout = compute, model.dropout
-        self.temporal, self.orders = model.intra_temporal, model.continuation
-        self.lstm = LSTM(model.embedding, width, compute, rngs)
-        self.w_e = Dense(width, width, compute, rngs, scale=0.5)
-        self.w_d = Dense(width, width, compute, rngs, scale=0.5) if model.intra_decoder else None
-        self.w_u = Dense(features, 1, compute, rngs, bias=True) if model.pointer else None
-        self.w_n = Dense(width, self.orders, compute, rngs, bias=True) if self.orders else None
-        self.output = OutputLayer(model.output, features, vocabulary_size, model.embedding, compute, rngs)
+        self.w_u = Dense(widths[1], 1, compute, rngs, bias=True) if model.pointer else None
+        size = min(model.output_size or vocabulary_size, vocabulary_size)
+        self.output = OutputLayer(model.output, widths[0], size, model.embedding, compute, rngs)
+
+    def read(
+        self,
+        memory: Memory,
+        tokens: Int[Array, "B K U"],
+        x: Float[Array, "B K U E"],
+        real: Bool[Array, "B K U"],
+        keys: Keys,
+    ) -> Reading:
+        """For whole sequences of input tokens, with their embeddings."""
+        raise NotImplementedError
+
+    def begin(self, memory: Memory, max_length: int) -> tuple[Any, Any]:
+        """What `read_next` can prepare once, and its first state."""
+        raise NotImplementedError
+
+    def read_next(
+        self, memory: Memory, prepared: Any, state: Any, token: Int[Array, "B K"], x: Float[Array, "B K E"]
+    ) -> tuple[Reading, Any]:
+        raise NotImplementedError
 
     def force(
-        self, embedding: Embedding, memory: Memory, target: Int[Array, "B U"], keys: Keys = None
+        self,
+        embedding: Embedding,
+        memory: Memory,
+        target: Int[Array, "B *K U"],
+        keys: Keys = None,
+        fed: Int[Array, "B *K U"] | None = None,
     ) -> Forced:
-        """Scores `target` with each of its tokens fed in turn."""
-        real, length = target != PAD, target.shape[1]
-        inputs = _delay(target, 1, START)
-        # h^d_t = LSTM(emb(y_{t-1}), h^d_{t-1})
-        h = self.lstm(dropout(embedding(inputs), self.dropout, keys, "target"), real, memory.initial)
-        scores = self._scores(memory, h)
-        if self.temporal:
-            scores = intra_temporal(self.compute, scores)
-        recent = jnp.stack([_delay(inputs, n, _NOTHING) for n in range(max(self.orders, 1))], axis=-1)
-        attention = self._attention(memory, scores, h, recent)
-        z = self._features(memory, attention, h, h, jnp.tri(length, k=-1, dtype=bool))
-        z = dropout(z, self.dropout, keys, "features")
+        """Scores one sequence an example, or several. Each token is fed in turn, or that of `fed` instead."""
+        shape, rows = target.shape, len(target)
+        inputs = delay(target if fed is None else fed, 1, START).reshape(rows, -1, shape[-1])
+        target = target.reshape(rows, -1)
+        real = target != PAD
+        x = dropout(embedding(inputs.reshape(rows, -1)), self.dropout, keys, "target")
+        reading = self.read(memory, inputs, x.reshape(*inputs.shape, -1), real.reshape(inputs.shape), keys)
 
-        rows = embedding.rows(target)
+        # A word beyond the output layer can only be copied. If it cannot be, it is the unknown word.
+        known = target < self.output.size
         matrix, bias = self.output.matrix(embedding.vectors), self.output.bias[...]
-        log_probs = target_log_probs(self.compute, matrix, bias, self.output.features(z), rows, real)
-        if self.w_u is None:
-            return Forced(log_probs, jnp.zeros_like(log_probs), attention)
-        log_probs = jnp.where(rows == target, log_probs, NEVER)  # an extended id can only be copied
-        generated, copied = pointer.target_routes(
-            log_probs, self.w_u(z)[..., 0], attention, memory.tokens, target
-        )
-        total = jnp.where(real, jnp.logaddexp(generated, copied), 0)
-        return Forced(total, jax.nn.sigmoid(copied - generated), attention)
+        z, ids = self.output.features(reading.features), jnp.where(known, target, UNKNOWN)
+        log_probs = target_log_probs(self.compute, matrix, bias, z, ids, real)
+        share = jnp.zeros_like(log_probs)
+        if self.w_u is not None:
+            switch = self.w_u(reading.switch_features)[..., 0]
+            generated, copied = pointer.target_routes(
+                log_probs, switch, reading.attention, memory.tokens, target
+            )
+            generated = jnp.where(known | (copied < NEVER / 2), generated, NEVER)
+            log_probs = jnp.where(real, jnp.logaddexp(generated, copied), 0)
+            share = jax.nn.sigmoid(copied - generated)
+        return Forced(log_probs.reshape(shape), share.reshape(shape), reading.attention.reshape(*shape, -1))
 
-    def start(
-        self, embedding: Embedding, memory: Memory, max_length: int, extra: int
-    ) -> tuple[Context, State]:
-        """`extra` is the number of extended ids."""
-        extra += -(len(self.output.bias[...]) + extra) % BLOCK
+    def start(self, embedding: Embedding, memory: Memory, max_length: int, size: int) -> tuple[Context, Any]:
+        """`size` counts the vocabulary and the extended ids."""
+        extra = size + -size % BLOCK - self.output.size
         # Padded and rounded here, once, and not at each step.
-        matrix = jnp.pad(self.output.matrix(embedding.vectors), ((0, 0), (0, extra))).astype(
-            self.compute.dtype
-        )
+        matrix = jnp.pad(self.output.matrix(embedding.vectors), ((0, 0), (0, extra)))
         bias = jnp.pad(self.output.bias[...], (0, extra), constant_values=NEVER)
         memory = memory._replace(states=memory.states.astype(self.compute.dtype))
-        h = memory.initial[:, None]
-        return Context(memory, pointer.first_places(memory.tokens), matrix, bias), State(
-            h=h,
-            c=jnp.zeros_like(h),
-            temporal=jnp.full_like(memory.log_weights[:, None], NEVER),
-            history=self.compute.store(jnp.zeros((len(h), 1, max_length if self.w_d else 0, h.shape[-1]))),
-            recent=jnp.full((len(h), 1, max(self.orders, 1)), _NOTHING),
-            length=jnp.zeros((len(h), 1), jnp.int32),
-        )
+        prepared, state = self.begin(memory, max_length)
+        firsts = pointer.first_places(memory.tokens)
+        return Context(memory, prepared, firsts, matrix.astype(self.compute.dtype), bias), state
 
     def step(
-        self, embedding: Embedding, context: Context, state: State, token: Int[Array, "B K"]
-    ) -> tuple[Float[Array, "B K X"], State]:
+        self, embedding: Embedding, context: Context, state: Any, token: Int[Array, "B K"]
+    ) -> tuple[Float[Array, "B K X"], Any]:
         memory = context.memory
-        h, c = self.lstm.step(embedding(token), state.h, state.c)
-        scores, temporal = self._scores(memory, h), state.temporal
-        if self.temporal:
-            scores, temporal = temporal_step(scores, temporal)
-        recent = jnp.concatenate([token[..., None], state.recent[..., :-1]], axis=-1)
-        attention = self._attention(memory, scores, h, recent)
-
-        history, now = state.history, state.length[0, 0]
-        z = self._features(
-            memory, attention, h, self.compute.load(history), jnp.arange(history.shape[2]) < now
-        )
-        if self.w_d is not None:
-            history = history.at[:, :, now].set(self.compute.store(h))
-
-        logits = self.compute.einsum("bkd,dv->bkv", self.output.features(z), context.matrix) + context.bias
+        reading, state = self.read_next(memory, context.prepared, state, token, embedding(token))
+        z = self.output.features(reading.features)
+        logits = self.compute.einsum("bkd,dv->bkv", z, context.matrix) + context.bias
         if self.w_u is None:
-            log_probs = jax.nn.log_softmax(logits)
-        else:
-            log_probs = pointer.mixture(logits, self.w_u(z)[..., 0], attention, memory.tokens, context.firsts)
-        return log_probs, State(h, c, temporal, history, recent, state.length + 1)
-
-    def _scores(self, memory: Memory, h: Float[Array, "B N D"]) -> Float[Array, "B N T"]:
-        """e_ti = h^d_tᵀ W_e h^e_i"""
-        return self.compute.einsum("bnd,btd->bnt", self.w_e(h), memory.states)
-
-    def _attention(
-        self,
-        memory: Memory,
-        scores: Float[Array, "B N T"],
-        h: Float[Array, "B N D"],
-        recent: Int[Array, "B N O"],
-    ) -> Float[Array, "B N T"]:
-        """α_t = softmax_i(log e'_ti + log weight_i + continuation_ti)"""
-        scores += memory.log_weights[:, None]
-        if self.w_n is not None:
-            # Not in the paper. Position i gains g_n(h_t) if the n tokens before it are the n just written,
-            # so carrying on a copied phrase or name need not be learnt word by word. In the source, a
-            # sentence starts after padding.
-            gains, follows = self.w_n(h), jnp.array(True)
-            recent = jnp.where((recent == START) | (recent == BREAK), PAD, recent)
-            for n in range(self.orders):
-                follows &= recent[..., n, None] == _delay(memory.tokens, n + 1, PAD)[:, None]
-                scores += jnp.where(follows, gains[..., n, None], 0)
-        return jax.nn.softmax(jnp.where(memory.tokens[:, None] != PAD, scores, NEVER))
-
-    def _features(
-        self,
-        memory: Memory,
-        attention: Float[Array, "B N T"],
-        h: Float[Array, "B N D"],
-        history: Float[Array, "B *K U D"],
-        earlier: Bool[Array, "*N U"],
-    ) -> Float[Array, "B N Z"]:
-        """z_t = [h^d_t ; c^e_t ; c^d_t]"""
-        parts = [h, self.compute.einsum("bnt,btd->bnd", attention, memory.states)]
-        if self.w_d is not None:
-            history = history.reshape(-1, *history.shape[-2:])  # in search, each hypothesis has its own
-            queries = self.w_d(h).reshape(len(history), -1, h.shape[-1])
-            parts.append(intra_decoder(self.compute, queries, history, earlier).reshape(h.shape))
-        return jnp.concatenate(parts, axis=-1)
+            return jax.nn.log_softmax(logits), state
+        switch = self.w_u(reading.switch_features)[..., 0]
+        return pointer.mixture(logits, switch, reading.attention, memory.tokens, context.firsts), state
 
 
-def _delay(tokens: Int[Array, "B N"], steps: int, fill: int) -> Int[Array, "B N"]:
-    return jnp.pad(tokens, ((0, 0), (steps, 0)), constant_values=fill)[:, : tokens.shape[1]]
+def delay(tokens: Int[Array, "*B N"], steps: int, fill: int) -> Int[Array, "*B N"]:
+    widths = [(0, 0)] * (tokens.ndim - 1) + [(steps, 0)]
+    return jnp.pad(tokens, widths, constant_values=fill)[..., : tokens.shape[-1]]

@@ -10,6 +10,7 @@ from hsa_jax.protocols import Params, System
 from hsa_jax.records import Decoding, Example, Prediction
 from hsa_jax.tasks.extract import Extract
 from hsa_jax.tasks.generate import Generate
+from hsa_jax.tasks.self_critical import SelfCriticalGenerate
 from hsa_jax.text.vocabulary import Vocabulary
 
 
@@ -23,4 +24,7 @@ def build(config: ConfigDict, vocabulary: Vocabulary) -> System:
             raise HsaError("sentences and threshold apply to extracted summaries; set extractive as well")
         return generate.predict(params, examples, decoding)
 
-    return System(predict, stages={"likelihood": generate})
+    stages = {"likelihood": generate}
+    if "self_critical" in config.stages:
+        stages["self_critical"] = SelfCriticalGenerate(Hsa, config, vocabulary)
+    return System(predict, stages, generate.likelihood)

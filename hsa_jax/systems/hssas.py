@@ -5,9 +5,13 @@ from ml_collections import ConfigDict
 from hsa_jax.models.hssas import Hssas
 from hsa_jax.protocols import System
 from hsa_jax.tasks.extract import Extract
+from hsa_jax.tasks.self_critical import SelfCriticalExtract
 from hsa_jax.text.vocabulary import Vocabulary
 
 
 def build(config: ConfigDict, vocabulary: Vocabulary) -> System:
     task = Extract(Hssas, config, vocabulary)
-    return System(task.predict, stages={"extraction": task})
+    stages = {"extraction": task}
+    if "self_critical" in config.stages:
+        stages["self_critical"] = SelfCriticalExtract(Hssas, config, vocabulary)
+    return System(task.predict, stages)

@@ -29,6 +29,9 @@ class DocumentTask:
     def network(self, rngs: nnx.Rngs) -> nnx.Module:
         return self.network_type(self.config, len(self.vocabulary), self.compute, rngs)
 
+    def check(self) -> None:
+        pass
+
     @functools.cached_property
     def _graph(self) -> nnx.GraphDef:
         return nnx.graphdef(nnx.eval_shape(lambda: self.network(nnx.Rngs(0))))
@@ -68,7 +71,12 @@ class DocumentTask:
         unit = limits.row_length or 1
         third = -(-limits.max_tokens // (3 * unit)) * unit
         tokens = min(limits.max_tokens, -(-len(longest["source"]) // third) * third)
-        widths = {"source": tokens, "sentence": tokens, "labels": limits.max_sentences}
+        widths = {
+            "source": tokens,
+            "sentence": tokens,
+            "labels": limits.max_sentences,
+            "target": limits.max_summary,
+        }
         return {name: widths.get(name, len(array)) for name, array in longest.items()}
 
 

@@ -1,6 +1,7 @@
 """Writing summaries, learnt by likelihood; with extraction beside it where the network scores sentences."""
 
 import functools
+import math
 import zlib
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -9,7 +10,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from clu.metrics import Average
-from jaxtyping import Array, Int
+from jaxtyping import Array, Float, Int
 
 from hsa_jax import sharding
 from hsa_jax.data.rendering import render
@@ -19,11 +20,13 @@ from hsa_jax.decoding.rollout import rollout
 from hsa_jax.errors import HsaError
 from hsa_jax.layers.compute import per_device
 from hsa_jax.models.generator import Generator, Stepwise
+from hsa_jax.models.hssas import SentenceScores
+from hsa_jax.models.pointer_decoder import Forced, Memory
 from hsa_jax.protocols import Batch, Keys, Params
 from hsa_jax.records import Decoding, Example, Prediction
 from hsa_jax.tasks.base import DocumentTask
 from hsa_jax.tasks.extract import extraction_loss
-from hsa_jax.tokens import PAD
+from hsa_jax.tokens import PAD, STOP
 
 
 class Generate(DocumentTask):
@@ -36,14 +39,67 @@ class Generate(DocumentTask):
     def loss(self, params: Params, batch: Batch, keys: Keys) -> dict[str, Average]:
         network: Generator = self.bind(params)
         memory, scores = network.encode(batch, keys)
-        forced = network.decoder.force(network.embedding, memory, batch["target"], keys)
+        fed = self._fed(params, memory, batch["target"], keys)
+        forced = network.decoder.force(network.embedding, memory, batch["target"], keys, fed)
+        return self.supervised(forced, scores, batch)
+
+    def supervised(self, forced: Forced, scores: SentenceScores | None, batch: Batch) -> dict[str, Average]:
         terms = {"likelihood": Average(total=-forced.log_probs.sum(), count=(batch["target"] != PAD).sum())}
         if scores is not None:
             terms["extraction"] = extraction_loss(scores, batch["labels"])
         return terms
 
+    def _fed(
+        self, params: Params, memory: Memory, target: Int[Array, "B U"], keys: Keys
+    ) -> Int[Array, "B U"]:
+        """Scheduled sampling: some tokens give way to the decoder's own best, given all that it was fed so far.
+
+        No gradient flows through that choice, so it can be made first, in a loop of its own.
+        """
+        rate, length = self.config.model.scheduled_sampling, target.shape[1]
+        if keys is None or rate == 0:
+            return target
+        own = jax.vmap(lambda key: jax.random.bernoulli(key, rate, (length,)))(keys)
+        given = jnp.where(target == PAD, STOP, jnp.where(own & (target != STOP), PAD, target))
+        rules = self.rules(min_length=length, max_length=length, block_trigrams=False)
+        return self.roll_out(params, memory, rules, given=given)[:, 0]
+
     def decoder(self, params: Params, max_length: int) -> Stepwise:
         return Stepwise(self.bind(params), max_length, self.vocabulary.has_unknown_words)
+
+    def rules(self, min_length: int, max_length: int, block_trigrams: bool) -> Rules:
+        return Rules(np.array(self.vocabulary.starts_word), min_length, max_length, block_trigrams)
+
+    def roll_out(
+        self,
+        params: Params,
+        memory: Memory,
+        rules: Rules,
+        temperatures: Sequence[float] = (0.0,),
+        keys: Keys = None,
+        given: Int[Array, "B U"] | None = None,
+    ) -> Int[Array, "B K U"]:
+        """`rollout` within a training step, from the encoding that the loss uses."""
+
+        def on_device(params: Params, memory: Memory, keys: Keys, given: Array | None) -> Array:
+            decoder = self.decoder(params, rules.max_length)
+            return rollout(decoder, *decoder.start_from(memory), rules, temperatures, keys, given)
+
+        return per_device(on_device, shared=1)(*jax.lax.stop_gradient((params, memory)), keys, given)
+
+    def likelihood(self, params: Params, examples: Sequence[Example]) -> float:
+        arrays = [arrays for arrays, _ in map(self.featurizer, examples) if arrays is not None]
+        totals = self.infer(functools.partial(self._log_likelihoods, params), arrays)
+        return math.fsum(totals) / max(sum(len(example["target"]) for example in arrays), 1)
+
+    @functools.cached_property
+    def _log_likelihoods(self) -> Any:
+        def log_likelihoods(params: Params, batch: Batch) -> Float[Array, " B"]:
+            network: Generator = self.bind(params)
+            memory, _ = network.encode(batch)
+            return network.decoder.force(network.embedding, memory, batch["target"]).log_probs.sum(-1)
+
+        return sharding.jit(log_likelihoods)
 
     @functools.cached_property
     def write(self) -> Any:
@@ -58,15 +114,14 @@ class Generate(DocumentTask):
     def _write(
         self, decoding: Decoding, params: Params, batch: Batch
     ) -> tuple[Int[Array, "B U"], Int[Array, "B U"]]:
-        starts_word = np.array(self.vocabulary.starts_word)
-        rules = Rules(starts_word, decoding.min_length or 0, decoding.max_length, decoding.block_trigrams)
+        rules = self.rules(decoding.min_length or 0, decoding.max_length, decoding.block_trigrams)
         decoder = self.decoder(params, decoding.max_length)
         memory, state = decoder.start(batch)
         if decoding.temperature:
             keys = jax.vmap(jax.random.key)(batch["seed"][:, 0])
-            tokens = rollout(decoder, memory, state, rules, keys, decoding.temperature)
+            tokens = rollout(decoder, memory, state, rules, [decoding.temperature], keys)[:, 0]
         elif decoding.beam == 1:
-            tokens = rollout(decoder, memory, state, rules)
+            tokens = rollout(decoder, memory, state, rules)[:, 0]
         else:
             tokens = beam_search(decoder, memory, state, rules, decoding.beam, decoding.length_penalty)
 

@@ -54,14 +54,15 @@ class Checkpoints:
         self._manager.close()
 
     def save(self, state: TrainState, progress: Progress) -> None:
-        items = ocp.args.Composite(
-            params=ocp.args.StandardSave(state.params),
-            optimizer=ocp.args.StandardSave(state.optimizer),
-            progress=ocp.args.JsonSave(dataclasses.asdict(progress)),
-        )
+        trees = {name: ocp.args.StandardSave(tree) for name, tree in _parts(state).items()}
+        items = ocp.args.Composite(**trees, progress=ocp.args.JsonSave(dataclasses.asdict(progress)))
         # Each new best outranks the earlier ones, whatever the metric.
-        rank = progress.step if progress.best_step == progress.step else 0
+        rank = progress.step + 1 if progress.best_step == progress.step else 0
         self._manager.save(progress.step, args=items, metrics={"rank": rank}, force=True)
+
+
+def _parts(state: TrainState) -> dict[str, Any]:
+    return {name: tree for name, tree in state._asdict().items() if tree is not None}
 
 
 def saved_steps(folder: Path) -> list[int]:
@@ -78,19 +79,21 @@ def read_progress(folder: Path) -> Progress | None:
 
 
 def read_state(folder: Path, step: int, shapes: TrainState) -> TrainState:
-    return TrainState(*(_restore(folder / str(step) / name, tree) for name, tree in shapes._asdict().items()))
+    return TrainState(
+        **{name: _restore(folder / str(step) / name, tree) for name, tree in _parts(shapes).items()}
+    )
 
 
-def read_params(folder: Path, step: int | None = None) -> Params:
+def read_params(folder: Path, step: int | None = None, averaged: bool = False) -> Params:
     """By default the best weights; the latest, if none has been validated yet."""
     steps, progress = saved_steps(folder), read_progress(folder)
     if progress is None:
         raise HsaError(f"{folder} has no checkpoint yet")
     if step is None:
-        step = progress.best_step or progress.step
+        step = progress.step if progress.best_step is None else progress.best_step
     if step not in steps:
         raise HsaError(f"{folder} has no step {step}; it has {', '.join(map(str, steps))}")
-    return _restore(folder / str(step) / "params")
+    return _restore(folder / str(step) / ("average" if averaged else "params"))
 
 
 def _restore(folder: Path, shapes: Any = None) -> Any:

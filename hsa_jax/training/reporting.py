@@ -17,20 +17,24 @@ from hsa_jax.training.workdir import Workdir
 
 log = logging.getLogger(__name__)
 
+_SHOWN = ("rouge", "length", "repeated_bigrams")
+
 
 class Reporter:
     def __init__(
-        self, workdir: Workdir, stage: str, weights: Mapping[str, float], start: int, steps: int
+        self, workdir: Workdir, stage: str, weights: Mapping[str, float], start: int | None, steps: int
     ) -> None:
+        """`start` is the step of the checkpoint that the stage resumes from."""
+        kept = -1 if start is None else start
         self._metrics, self._stage, self._weights = workdir.metrics, stage, weights
-        self._forget_after(start)
+        self._forget_after(kept)
         # An absolute path: tensorboardX takes "s3:" and "gs:" at the start for cloud storage.
-        self._events = SummaryWriter(str(workdir.tensorboard.resolve() / stage), purge_step=start + 1)
+        self._events = SummaryWriter(str(workdir.tensorboard.resolve() / stage), purge_step=kept + 1)
         pause = 0.2 if sys.stderr.isatty() else 30  # a log file needs few lines
         shape = "{desc} {percentage:3.0f}%|{bar}| {n}/{total} [{elapsed}, {remaining} left{postfix}]"
         self._bar = tqdm(
             desc=stage,
-            initial=start,
+            initial=start or 0,
             total=steps,
             mininterval=pause,
             miniters=1,
@@ -61,13 +65,14 @@ class Reporter:
         speed = self._examples / (time.perf_counter() - self._since)
         if means:
             means["loss"] = sum(weight * means.get(name, 0) for name, weight in self._weights.items())
-            self._bar.set_postfix_str(f"loss {means['loss']:.3f}, {speed:.0f} examples/s", refresh=False)
+            shown = "reward" if "reward" in means else "loss"  # a policy-gradient loss hovers around 0
+            self._bar.set_postfix_str(f"{shown} {means[shown]:.3f}, {speed:.0f} examples/s", refresh=False)
         self._write("train", step, {**means, "examples_per_second": speed, **extra})
         self._reset()
 
     def log_validation(self, step: int, scores: Mapping[str, float], best: bool) -> None:
         self._write("validation", step, scores)
-        shown = ", ".join(f"{name} {value:.2f}" for name, value in scores.items() if name.startswith("rouge"))
+        shown = ", ".join(f"{name} {value:.2f}" for name, value in scores.items() if name.startswith(_SHOWN))
         with tqdm.external_write_mode(sys.stderr):
             log.info("Step %d: %s%s", step, shown, " (best)" if best else "")
         self._since = time.perf_counter()

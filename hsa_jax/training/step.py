@@ -18,6 +18,12 @@ from hsa_jax.protocols import Batch, Params, Task
 class TrainState(NamedTuple):
     params: Params
     optimizer: optax.OptState
+    average: Params | None = None  # a moving average of the weights, where the config asks for one
+
+    @property
+    def result(self) -> Params:
+        """The weights to validate and to use."""
+        return self.params if self.average is None else self.average
 
 
 class Outcome(NamedTuple):
@@ -40,8 +46,20 @@ def make_optimizer(settings: ConfigDict) -> optax.GradientTransformation:
     def decayed(params: Params) -> Any:  # not biases, and not embedding tables, which may be frozen
         return jax.tree.map_with_path(lambda path, leaf: leaf.ndim > 1 and path[-1].key != "table", params)
 
-    scale = optax.scale_by_adam(b2=0.98) if settings.optimizer == "adam" else optax.scale_by_adadelta(0.95)
-    return optax.chain(scale, optax.add_decayed_weights(settings.weight_decay, decayed))
+    scales = {
+        "adam": optax.scale_by_adam(b2=0.98),
+        "adadelta": optax.scale_by_adadelta(0.95),
+        "adagrad": optax.scale_by_rss(initial_accumulator_value=0.1),
+    }
+    return optax.chain(scales[settings.optimizer], optax.add_decayed_weights(settings.weight_decay, decayed))
+
+
+def first_state(params: Params, settings: ConfigDict) -> TrainState:
+    def make(params: Params) -> TrainState:
+        average = jax.tree.map(jnp.copy, params) if settings.average else None
+        return TrainState(params, make_optimizer(settings).init(params), average)
+
+    return jax.jit(make, out_shardings=sharding.replicated())(params)
 
 
 def make_step(task: Task, settings: ConfigDict) -> Callable[..., tuple[TrainState, Outcome]]:
@@ -64,7 +82,11 @@ def make_step(task: Task, settings: ConfigDict) -> Callable[..., tuple[TrainStat
         norm = optax.tree.norm(gradients)
         gradients = optax.tree.scale(jnp.minimum(1, settings.clip_norm / norm), gradients)
         direction, optimizer_state = optimizer.update(gradients, state.optimizer, state.params)
-        updated = TrainState(optax.tree.add_scale(state.params, -rate, direction), optimizer_state)
+        params, average = optax.tree.add_scale(state.params, -rate, direction), None
+        if settings.average:  # the memory is short at first, so that the first weights are soon forgotten
+            decay = jnp.minimum(settings.average, (1 + step) / (10 + step))
+            average = optax.incremental_update(params, state.average, 1 - decay)
+        updated = TrainState(params, optimizer_state, average)
         finite = jnp.isfinite(loss) & jnp.isfinite(norm) & jnp.isfinite(rate)
         return optax.tree.where(finite, updated, state), Outcome(loss, terms, norm, finite)
 

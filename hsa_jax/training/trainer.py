@@ -20,7 +20,7 @@ from hsa_jax.protocols import Params, Task
 from hsa_jax.training.checkpoints import Checkpoints, Progress, read_progress, read_state
 from hsa_jax.training.reporting import Reporter
 from hsa_jax.training.signals import stop_requests
-from hsa_jax.training.step import Outcome, TrainState, learning_rate, make_optimizer, make_step
+from hsa_jax.training.step import Outcome, TrainState, first_state, learning_rate, make_step
 from hsa_jax.training.weights import random_params
 from hsa_jax.training.workdir import Workdir
 
@@ -36,10 +36,11 @@ class Stage:
     task: Task
     batches: Batches
     steps: int
-    settings: ConfigDict  # the config's `train` section
+    settings: ConfigDict  # the config's `train` section, as this stage has it
     seed: int
     initialize: Callable[[], Params]  # called only if there is no checkpoint
     validate: Callable[[Params], Mapping[str, float]]
+    refines: bool = False  # the first weights are a trained model, and stay the best unless they are beaten
 
     def is_over(self, progress: Progress) -> bool:
         return progress.step >= self.steps or 0 < self.settings.patience <= progress.stale
@@ -52,13 +53,19 @@ class Stage:
 
 def train_stage(stage: Stage, workdir: Workdir) -> None:
     """Trains from the latest checkpoint, if there is one, until the stage is over."""
-    progress = read_progress(workdir.checkpoints(stage.name)) or Progress()
+    saved = read_progress(workdir.checkpoints(stage.name))
+    progress = saved or Progress()
     if not stage.is_over(progress):
-        state = _first_state(stage, workdir, progress)
+        state = _restored(stage, workdir, saved.step) if saved else _initial(stage, workdir)
         with (
             Checkpoints(workdir.checkpoints(stage.name)) as checkpoints,
-            Reporter(workdir, stage.name, stage.task.weights, progress.step, stage.steps) as reporter,
+            Reporter(
+                workdir, stage.name, stage.task.weights, saved.step if saved else None, stage.steps
+            ) as reporter,
         ):
+            if stage.refines and not saved:
+                _validate(stage, state.result, progress, reporter)
+                checkpoints.save(state, progress)
             _train(stage, state, progress, checkpoints, reporter)
     ending = "finished" if progress.step >= stage.steps else "stopped early"
     log.info("Stage %s %s at step %d.", stage.name, ending, progress.step)
@@ -66,19 +73,19 @@ def train_stage(stage: Stage, workdir: Workdir) -> None:
         log.info("Best: step %d, %s %.2f.", progress.best_step, stage.settings.best_by, progress.best_score)
 
 
-def _first_state(stage: Stage, workdir: Workdir, progress: Progress) -> TrainState:
-    optimizer = make_optimizer(stage.settings)
-    if progress.step:
-        log.info("Resuming stage %s from step %d.", stage.name, progress.step)
-        shapes = jax.eval_shape(lambda: random_params(stage.task, 0))
-        shapes = TrainState(shapes, jax.eval_shape(optimizer.init, shapes))
-        return read_state(workdir.checkpoints(stage.name), progress.step, shapes)
+def _restored(stage: Stage, workdir: Workdir, step: int) -> TrainState:
+    log.info("Resuming stage %s from step %d.", stage.name, step)
+    shapes = jax.eval_shape(lambda: first_state(random_params(stage.task, 0), stage.settings))
+    return read_state(workdir.checkpoints(stage.name), step, shapes)
+
+
+def _initial(stage: Stage, workdir: Workdir) -> TrainState:
     params = stage.initialize()
     overview = parameter_overview.get_parameter_overview(params, include_stats=False)
     (workdir.path / f"parameters-{stage.name}.txt").write_text(overview + "\n", encoding="utf-8")
     count, devices = parameter_overview.count_parameters(params), sharding.mesh().devices
     log.info("Training %s parameters on %d %s device(s).", f"{count:,}", devices.size, devices[0].platform)
-    return TrainState(params, jax.jit(optimizer.init, out_shardings=sharding.replicated())(params))
+    return first_state(params, stage.settings)
 
 
 def _train(
@@ -99,7 +106,7 @@ def _train(
             while len(running) > (0 if saves else _STEPS_AHEAD):
                 _account(stage, jax.device_get(running.popleft()), progress, reporter)
             if validates:
-                _validate(stage, state.params, progress, reporter)
+                _validate(stage, state.result, progress, reporter)
             if saves:
                 checkpoints.save(state, progress)
                 if stage.is_over(progress):

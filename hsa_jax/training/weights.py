@@ -7,8 +7,10 @@ import jax
 import numpy as np
 from flax import nnx
 from flax.traverse_util import flatten_dict, unflatten_dict
+from ml_collections import ConfigDict
 
 from hsa_jax import sharding
+from hsa_jax.config import stage_settings
 from hsa_jax.errors import HsaError, unknown
 from hsa_jax.protocols import Params, System, Task
 from hsa_jax.text.vectors import read_vectors
@@ -49,7 +51,7 @@ def warm_start(params: Params, donor: Params) -> Params:
 
 
 def trained_params(
-    workdir: Workdir, system: System, stage: str | None = None, step: int | None = None
+    workdir: Workdir, config: ConfigDict, system: System, stage: str | None = None, step: int | None = None
 ) -> Params:
     """By default, the best weights of the last stage that has any."""
     if stage is None:
@@ -59,4 +61,4 @@ def trained_params(
         stage = reached[-1]
     if stage not in system.stages:
         raise unknown("stage", stage, system.stages)
-    return read_params(workdir.checkpoints(stage), step)
+    return read_params(workdir.checkpoints(stage), step, bool(stage_settings(config, stage).average))

@@ -7,7 +7,7 @@ metrics.jsonl, tensorboard/
 """
 
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -16,15 +16,22 @@ from typing import Any
 import filelock
 from ml_collections import ConfigDict
 
-from hsa_jax.config import flatten
+from hsa_jax.config import flatten, general_name
 from hsa_jax.errors import HsaError
 from hsa_jax.files import replacing
 from hsa_jax.records import Decoding
 from hsa_jax.text.vocabulary import VOCABULARIES, Vocabulary
 
-FORMAT = 1
+FORMAT = 2
 _DATA_PATHS = ("data.train", "data.validation", "data.vectors")  # compared by content instead
-_MAY_CHANGE = (*_DATA_PATHS, "train.log_every", "train.checkpoint_every", "train.validate_every")
+_MAY_CHANGE = (
+    *_DATA_PATHS,
+    "train.log_every",
+    "train.checkpoint_every",
+    "train.validate_every",
+    "train.steps",
+    "stages.*.steps",
+)
 
 
 @dataclass(frozen=True)
@@ -41,13 +48,19 @@ class Run:
             return decoding.override(min_length=min(self.min_length, decoding.max_length * 3 // 4))
         return decoding
 
-    def differences(self, config: ConfigDict, fingerprints: Mapping[str, str | None]) -> list[str]:
-        """What would make training with these a different run."""
+    def differences(
+        self, config: ConfigDict, fingerprints: Mapping[str, str | None], begun: Collection[str]
+    ) -> list[str]:
+        """What would make training with these a different run. A stage that has not begun is free to change."""
         old, new = dict(flatten(self.config.to_dict())), dict(flatten(config.to_dict()))
+        free = (
+            "decoding.",
+            *(f"stages.{name}." for name in {*self.config.stages, *config.stages} - {*begun}),
+        )
         fixed = [
             field
             for field in sorted(old.keys() | new.keys())
-            if field not in _MAY_CHANGE and not field.startswith("decoding.") and not field.endswith(".steps")
+            if general_name(field) not in _MAY_CHANGE and not field.startswith(free)
         ]
         changed = [f"{f} was {old.get(f)!r}, is {new.get(f)!r}" for f in fixed if old.get(f) != new.get(f)]
         return changed + [
@@ -75,8 +88,9 @@ class Workdir:
         return self.path / "checkpoints" / stage
 
     @property
-    def has_checkpoints(self) -> bool:
-        return any(path.name.isdigit() for path in self.path.glob("checkpoints/*/*"))
+    def begun(self) -> set[str]:
+        """The stages that have a checkpoint."""
+        return {path.parent.name for path in self.path.glob("checkpoints/*/*") if path.name.isdigit()}
 
     def owns(self, file: Path) -> bool:
         patterns = (self.manifest.name, self.metrics.name, "vocabulary.*", "checkpoints/**/*")
@@ -110,6 +124,8 @@ class Workdir:
     def read(self) -> Run:
         with self._manifest() as manifest:
             config = ConfigDict(manifest["config"])
+            if manifest["format"] == 1:
+                _add_format_2_fields(config)
             kind = VOCABULARIES[config.vocabulary.kind]
             vocabulary = kind((self.path / kind.filename).read_bytes())
             return Run(config, vocabulary, manifest["fingerprints"], manifest["min_length"])
@@ -128,3 +144,10 @@ class Workdir:
             yield manifest
         except (OSError, ValueError, KeyError, TypeError, AttributeError, RuntimeError) as error:
             raise HsaError(f"the workdir {self.path} is damaged: {type(error).__name__}: {error}") from error
+
+
+def _add_format_2_fields(config: ConfigDict) -> None:
+    """With the values under which a run of format 1 was trained."""
+    config.train.average = 0.0
+    if "pointer" in config.model:
+        config.model.update(output_size=0, scheduled_sampling=0.0)

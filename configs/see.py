@@ -1,0 +1,56 @@
+"""A pointer-generator with coverage: See, Liu and Manning (2017).
+
+hsa --config see:cpu --workdir DIR --config.data.train=PATHS --config.data.validation=PATHS
+
+`:cpu` is sized for about an hour on two cores. docs/results.md has the scores of a much shorter run.
+"""
+
+from typing import Any
+
+from ml_collections import ConfigDict
+
+from hsa_jax.config import POINTER, TINY, defaults, select
+
+BASE = {
+    "data": {"max_tokens": 400},
+    "model": {"units": 256, "attention": 512, "dropout": 0.15},
+    "train": {"batch_size": 64, "validate_every": 600, "buckets": {"source": 1}},
+    "stages": {
+        "likelihood": {"steps": 6000},
+        # From the first step, coverage keeps attention from being learnt.
+        "coverage": {"steps": 600, "weight": 1.0, "train": {"learning_rate": 5e-4}},
+    },
+}
+
+VARIANTS: dict[str, dict[str, Any]] = {
+    "cpu": {
+        "model": {"units": 128, "attention": 64},
+        "train": {"batch_size": 32, "validate_every": 1200, "validation_size": 500},
+    },
+    # The paper raises its length limits in stages, and draws its first weights from narrower ranges.
+    "paper": {
+        "vocabulary": {"size": 50_000},
+        "model": {"output": "free", "dropout": 0.0},
+        "train": {
+            "batch_size": 16,
+            "optimizer": "adagrad",
+            "learning_rate": 0.15,
+            "schedule": "constant",
+            "warmup": 0.0,
+            "weight_decay": 0.0,
+            "clip_norm": 2.0,
+            "patience": 0,
+            "validate_every": 10_000,
+        },
+        "stages": {
+            "likelihood": {"steps": 230_000},
+            "coverage": {"steps": 3000, "train": {"learning_rate": 0.15}},
+        },
+        "decoding": {"min_length": 35, "block_trigrams": False},
+    },
+    "tiny": {"model": {"attention": 16}, "stages": {"likelihood": {"steps": 100}, "coverage": {"steps": 20}}},
+}
+
+
+def get_config(variant: str = "") -> ConfigDict:
+    return defaults("see", POINTER, BASE, TINY if variant == "tiny" else {}, select(variant, VARIANTS))

@@ -1,0 +1,92 @@
+"""Several systems side by side: the mean and spread over seeds, and a paired test against the first."""
+
+import os
+import re
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from hsa_jax.data.readers import expand
+from hsa_jax.errors import HsaError
+from hsa_jax.evaluation.evaluator import require_references
+from hsa_jax.evaluation.matching import match, read_predictions
+from hsa_jax.metrics import bootstrap, rouge
+from hsa_jax.metrics.readability import text_statistics
+from hsa_jax.records import Example
+
+_SEED = re.compile(r"[-_./]?(?<![a-z])seed[-_=]?\d+", re.IGNORECASE)
+_SUFFIX = re.compile(r"\.(jsonl|ndjson|json)(\.gz|\.xz)?$", re.IGNORECASE)
+
+
+def group_runs(arguments: Sequence[str]) -> list[tuple[str, list[Path]]]:
+    """Each system's name and runs. The files of NAME=PATHS are one system's, as are those alike but for seedN."""
+    systems: dict[object, tuple[str, list[Path]]] = {}
+    for position, argument in enumerate(arguments):
+        label, _, paths = argument.partition("=")
+        if paths and "/" not in label and not os.path.exists(argument):  # noqa: PTH110
+            systems.setdefault(label, (label, []))[1].extend(expand(paths))
+            continue
+        for file in expand(argument):
+            name, seeds = _SEED.subn("", _SUFFIX.sub("", str(file)))
+            systems.setdefault(name if seeds else (position, file), (name or "all", []))[1].append(file)
+    for name, files in systems.values():
+        if len({file.resolve() for file in files}) < len(files):
+            raise HsaError(f"{name} has one file twice, which would pass for two seeds")
+    return list(systems.values())
+
+
+def compare(
+    systems: Sequence[tuple[str, Sequence[Path]]], examples: Sequence[Example], field: str | None = None
+) -> list[dict[str, Any]]:
+    """A row for each system. The test resamples examples, each scored by its mean over the seeds."""
+    require_references(examples)
+    references, rows, first = [example.summary for example in examples], [], None
+    for name, files in systems:
+        runs = [_summaries(file, examples, field) for file in files]
+        scores = np.stack([rouge.rouge(summaries, references) for summaries in runs])
+        columns = {"mean": scores.mean((0, 1))}
+        if len(runs) > 1:
+            columns["spread"] = scores.mean(1).std(0, ddof=1)
+        if first is None:
+            first = scores.mean(0)
+        else:
+            gains = scores.mean(0) - first
+            columns |= {"gain": gains.mean(0), "interval": bootstrap.interval(gains)}
+            columns["p"] = bootstrap.p_value(gains)
+        row = {"system": name, "files": list(map(str, files)), "count": len(examples)}
+        for index, metric in enumerate(rouge.NAMES):
+            row[metric] = {key: values[index].round(4).tolist() for key, values in columns.items()}
+        rows.append(row | text_statistics([summary for summaries in runs for summary in summaries]))
+    return rows
+
+
+def _summaries(file: Path, examples: Sequence[Example], field: str | None) -> list[str]:
+    predictions = read_predictions(str(file), field)
+    try:
+        return ["" if p.error else p.summary for p in match(predictions, examples)]
+    except HsaError as error:
+        raise HsaError(f"{file}: {error}") from None
+
+
+def table(rows: Sequence[dict[str, Any]], tested: str) -> str:
+    """In Markdown, with the test of one metric."""
+    lines = [
+        ["system", "runs", *rouge.NAMES, f"{tested} gain (95% interval)", "p", "words", "repeated bigrams"]
+    ]
+    for row in rows:
+        cells = [" ".join(row["system"].split()).replace("|", r"\|"), str(len(row["files"]))]
+        for score in (row[name] for name in rouge.NAMES):
+            cells.append(f"{score['mean']:.2f}" + (f" ± {score['spread']:.2f}" if "spread" in score else ""))
+        if "gain" in (test := row[tested]):
+            cells += [
+                "{:+.2f} ({:+.2f} to {:+.2f})".format(test["gain"], *test["interval"]),
+                f"{test['p']:.3f}",
+            ]
+        else:
+            cells += ["", ""]
+        lines.append([*cells, f"{row['length']:.1f}", f"{row['repeated_bigrams']:.2f}%"])
+    widths = [max(3, *map(len, column)) for column in zip(*lines, strict=True)]
+    lines.insert(1, ["-" * width for width in widths])
+    return "\n".join(f"| {' | '.join(map(str.ljust, line, widths))} |" for line in lines)

@@ -1,0 +1,62 @@
+"""ROUGE F1 on the device, from 0 to 1, for one pair of id sequences that 0 pads at the end."""
+
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+from jaxtyping import Array, Bool, Float, Int, Integer, UInt32
+
+_BITS = 32
+
+
+def rouge_n(summary: Integer[Array, " U"], reference: Integer[Array, " R"], n: int) -> Float[Array, ""]:
+    # Counts are clipped: an n-gram's k-th occurrence is a hit if the reference has at least k.
+    hits = _earlier_copies(summary, n) < same_ngrams(summary, reference, n).sum(-1)
+    return _f1(hits.sum(), ngram_count(summary, n), ngram_count(reference, n))
+
+
+def rouge_l(summary: Integer[Array, " U"], reference: Integer[Array, " R"]) -> Float[Array, ""]:
+    """By the bit-parallel LCS of Crochemore et al. (2001): V' = (V + (V & M)) | (V & ~M) for each word.
+
+    M marks the word's places in the reference. V starts as all ones, and ends with a zero for each match.
+    """
+    matches = jnp.pad(same_ngrams(summary, reference, 1), ((0, 0), (0, -len(reference) % _BITS)))
+    masks = (matches.reshape(len(summary), -1, _BITS) * 2 ** np.arange(_BITS, dtype=np.uint32)).sum(-1)
+
+    def step(v: list[UInt32[Array, ""]], mask: UInt32[Array, " N"]) -> tuple[list[Array], None]:
+        limbs, carry = [], jnp.array(False)
+        for limb, m in zip(v, mask, strict=True):
+            partial = limb + (limb & m)
+            total = partial + carry
+            carry = (partial < limb) | (total < partial)
+            limbs.append(total | (limb & ~m))
+        return limbs, None
+
+    v = lax.scan(step, [~jnp.uint32(0)] * masks.shape[1], masks, unroll=4)[0]
+    common = lax.population_count(~jnp.stack(v)).sum()
+    return _f1(common, ngram_count(summary, 1), ngram_count(reference, 1))
+
+
+def repeated_share(summary: Integer[Array, " U"], n: int) -> Float[Array, ""]:
+    """The share of the n-grams that have occurred before."""
+    return (_earlier_copies(summary, n) > 0).sum() / jnp.maximum(ngram_count(summary, n), 1)
+
+
+def same_ngrams(a: Integer[Array, " U"], b: Integer[Array, " R"], n: int) -> Bool[Array, "U R"]:
+    """Whether the n-gram that starts at each place of `a` is the one at each place of `b`."""
+    same = jnp.array(True)
+    for offset in range(n):
+        ours, theirs = (jnp.pad(ids, (0, offset))[offset:] for ids in (a, b))
+        same &= (ours[:, None] == theirs) & (ours[:, None] != 0)
+    return same
+
+
+def ngram_count(ids: Integer[Array, " U"], n: int) -> Int[Array, ""]:
+    return jnp.maximum((ids != 0).sum() - n + 1, 0)
+
+
+def _earlier_copies(ids: Integer[Array, " U"], n: int) -> Int[Array, " U"]:
+    return jnp.tril(same_ngrams(ids, ids, n), -1).sum(-1)
+
+
+def _f1(hits: Integer[Array, ""], ours: Int[Array, ""], theirs: Int[Array, ""]) -> Float[Array, ""]:
+    return 2 * hits / jnp.maximum(ours + theirs, 1)

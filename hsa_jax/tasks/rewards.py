@@ -1,0 +1,84 @@
+"""Rewards for self-critical training: traceable functions from a `Sample` to a number."""
+
+import re
+import sys
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Float, Int, UInt32
+
+from hsa_jax.errors import HsaError, unknown
+from hsa_jax.metrics import id_rouge
+from hsa_jax.text.vocabulary import Vocabulary
+from hsa_jax.text.word_ids import word_ids
+from hsa_jax.tokens import BREAK, STOP
+
+
+@dataclass(frozen=True)
+class Sample:
+    """One summary of one example, in token ids. 0 is padding, which can also lie between sentences."""
+
+    summary: Int[Array, " U"]
+    reference: Int[Array, " R"]
+    source: Int[Array, " T"]
+    vocabulary: Vocabulary
+
+    def words(self, tokens: Int[Array, " N"]) -> UInt32[Array, " N"]:
+        """An id for each word that ROUGE would count, and then zeros."""
+        return word_ids(tokens, self.vocabulary)
+
+
+Reward = Callable[[Sample], Float[Array, ""]]
+
+
+def _splices(sample: Sample) -> Float[Array, ""]:
+    """The share of the summary's tokens that do not follow the two before them anywhere in the source."""
+    summary = jnp.where(sample.summary > BREAK, sample.summary, 0)
+    trigrams = jnp.diagonal(id_rouge.same_ngrams(summary, summary, 3))
+    copied = id_rouge.same_ngrams(summary, sample.source, 3).any(-1)
+    return (trigrams & ~copied).sum() / jnp.maximum(trigrams.sum(), 1)
+
+
+BUILT_IN: dict[str, Reward] = {
+    "rouge1": lambda s: id_rouge.rouge_n(s.words(s.summary), s.words(s.reference), 1),
+    "rouge2": lambda s: id_rouge.rouge_n(s.words(s.summary), s.words(s.reference), 2),
+    "rougeL": lambda s: id_rouge.rouge_l(s.words(s.summary), s.words(s.reference)),
+    # Faults, to subtract.
+    "repetition": lambda s: id_rouge.repeated_share(s.words(s.summary), 2),
+    "splices": _splices,
+    "unfinished": lambda s: 1.0 - (s.summary == STOP).any(),
+}
+_TERM = r"([+-])\s*(?:((?:\d+\.?\d*|\.\d+)(?:e-?\d+)?)\s*\*\s*)?([^\W\d][\w.]*)\s*"
+
+
+def parse_reward(formula: str, vocabulary: Vocabulary) -> Reward:
+    """A weighted sum, such as "rouge1 + 0.5 * rougeL - my_module.my_function"."""
+    signed = formula.strip() if formula.lstrip().startswith(("+", "-")) else f"+{formula}"
+    if not re.fullmatch(f"(?:{_TERM})+", signed):
+        raise HsaError(f"the reward {formula!r} is not a weighted sum, such as 'rouge1 + 0.5 * rougeL'")
+    terms = [
+        (float(sign + (weight or "1")), BUILT_IN.get(name) or _imported(name, vocabulary))
+        for sign, weight, name in re.findall(_TERM, signed)
+    ]
+    return lambda sample: jnp.stack([weight * function(sample) for weight, function in terms]).sum()
+
+
+def _imported(name: str, vocabulary: Vocabulary) -> Reward:
+    """A function of a module that the user has imported. A name never causes an import."""
+    module, _, attribute = name.rpartition(".")
+    if not module:
+        raise unknown("reward", name, [*BUILT_IN, "MODULE.FUNCTION"])
+    if module not in sys.modules:
+        raise HsaError(f"the reward {name} needs its module: give --import {module}, or import it in Python")
+    try:
+        function = getattr(sys.modules[module], attribute)
+        ids = (jax.ShapeDtypeStruct((length,), jnp.int32) for length in (7, 9, 11))
+        shape = jax.eval_shape(lambda *ids: jnp.asarray(function(Sample(*ids, vocabulary))), *ids).shape
+    except Exception as error:
+        reason = str(error).partition("\n")[0]
+        raise HsaError(f"JAX cannot trace the reward {name}: {type(error).__name__}: {reason}") from error
+    if shape:
+        raise HsaError(f"the reward {name} must give one number, not an array")
+    return function

@@ -1,0 +1,149 @@
+"""Self-critical training (Rennie et al. 2017), of written summaries and of sentence sets.
+
+    L_rl = (b - r(y^s)) log p(y^s);   L = γ L_rl + (1 - γ) L_supervised
+
+y^s is a sample. The baseline b is the greedy summary's reward, as in Paulus et al., or the mean of the
+example's samples. Both losses are sums with one divisor, so γ means what it does in the paper.
+There is no dropout: the policy that is sampled, scored and finally used is one and the same.
+"""
+
+import dataclasses
+import functools
+from collections.abc import Mapping
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from clu.metrics import Average
+from jax import lax
+from jaxtyping import Array, Float, Int, Key
+from ml_collections import ConfigDict
+
+from hsa_jax.layers.compute import NEVER, per_device
+from hsa_jax.models.generator import Generator
+from hsa_jax.protocols import Batch, Keys, Params
+from hsa_jax.tasks.base import NetworkType
+from hsa_jax.tasks.extract import Extract, extraction_loss
+from hsa_jax.tasks.generate import Generate
+from hsa_jax.tasks.rewards import Reward, Sample, parse_reward
+from hsa_jax.text.vocabulary import Vocabulary
+from hsa_jax.tokens import PAD
+
+
+class Critic:
+    """The objective, whatever is sampled. Of an example's K summaries, the samples come first."""
+
+    def __init__(self, settings: ConfigDict, vocabulary: Vocabulary) -> None:
+        self.settings, self.vocabulary, self.samples = settings, vocabulary, settings.samples
+        self.temperatures = (settings.temperature,) * self.samples + (0.0,) * (settings.baseline == "greedy")
+
+    @functools.cached_property
+    def reward(self) -> Reward:
+        """Found on first use, so that a trained model loads without its user's reward."""
+        return parse_reward(self.settings.reward, self.vocabulary)
+
+    def weights(self, supervised: Mapping[str, float]) -> dict[str, float]:
+        gamma = self.settings.gamma
+        mixed = {name: (1 - gamma) * weight for name, weight in supervised.items()}
+        return mixed | {"self_critical": gamma, "reward": 0.0}
+
+    def terms(
+        self, summaries: Int[Array, "B K U"], log_probs: Float[Array, "B N"], batch: Batch, divisor: Array
+    ) -> dict[str, Average]:
+        def example(summaries: Array, reference: Array, source: Array) -> Float[Array, " K"]:
+            return jax.vmap(lambda ids: self.reward(Sample(ids, reference, source, self.vocabulary)))(
+                summaries
+            )
+
+        real = (batch["target"] != PAD).any(-1)
+        rewards = per_device(jax.vmap(example), shared=0)(summaries, batch["target"], batch["source"])
+        rewards = jnp.where(real[:, None], rewards, 0)
+        # From the last summary's reward, so that equal rewards give exactly zero under either baseline.
+        advantages = rewards[:, : self.samples] - rewards[:, -1:]
+        if self.settings.baseline == "mean":
+            advantages -= advantages.mean(-1, keepdims=True)
+        return {
+            "self_critical": Average(total=-(advantages * log_probs).mean(-1).sum(), count=divisor),
+            "reward": Average(total=rewards[:, : self.samples].mean(-1).sum(), count=real.sum()),
+        }
+
+
+class SelfCriticalGenerate(Generate):
+    def __init__(self, network_type: NetworkType, config: ConfigDict, vocabulary: Vocabulary) -> None:
+        super().__init__(network_type, config, vocabulary)
+        self.critic = Critic(config.stages.self_critical, vocabulary)
+
+    @property
+    def weights(self) -> Mapping[str, float]:
+        return self.critic.weights(super().weights)
+
+    def check(self) -> None:
+        _ = self.critic.reward
+
+    def loss(self, params: Params, batch: Batch, keys: Keys) -> dict[str, Average]:
+        network: Generator = self.bind(params)
+        memory, scores = network.encode(batch)
+        length = self.config.data.max_summary
+        rules = self.rules(min_length=0, max_length=length, block_trigrams=False)
+        summaries = self.roll_out(params, memory, rules, self.critic.temperatures, keys)
+
+        # The gradient comes from one teacher-forced pass over the samples and the reference together.
+        reference = jnp.pad(batch["target"], ((0, 0), (0, max(0, length - batch["target"].shape[1]))))
+        sequences = jnp.concatenate(
+            [summaries[:, : self.critic.samples], reference[:, None, :length]], axis=1
+        )
+        forced = network.decoder.force(network.embedding, memory, sequences)
+        of_reference = jax.tree.map(lambda array: array[:, -1, : batch["target"].shape[1]], forced)
+        terms = self.supervised(of_reference, scores, batch)
+        log_probs = forced.log_probs[:, :-1].sum(-1)
+        return terms | self.critic.terms(summaries, log_probs, batch, terms["likelihood"].count)
+
+
+class SelfCriticalExtract(Extract):
+    """A summary is `data.oracle_sentences` sentences, drawn in turn by the softmax of the logits left."""
+
+    def __init__(self, network_type: NetworkType, config: ConfigDict, vocabulary: Vocabulary) -> None:
+        super().__init__(network_type, config, vocabulary)
+        settings = config.stages.self_critical
+        self.critic = Critic(settings, vocabulary)
+        self.featurizer = dataclasses.replace(self.featurizer, max_summary=settings.max_summary)
+
+    @property
+    def weights(self) -> Mapping[str, float]:
+        return self.critic.weights(super().weights)
+
+    def check(self) -> None:
+        _ = self.critic.reward
+
+    def loss(self, params: Params, batch: Batch, keys: Keys) -> dict[str, Average]:
+        assert keys is not None
+        scores = self.bind(params).score_sentences(batch)
+        logits = jnp.where(scores.real, scores.logits, NEVER)
+        chosen = per_device(jax.vmap(self._draw), shared=0)(lax.stop_gradient(logits), keys)
+        log_probs = jax.vmap(jax.vmap(draws_log_prob, (None, 0)))(logits, chosen[:, : self.critic.samples])
+        summaries = jax.vmap(self._quote)(chosen, batch["source"], batch["sentence"])
+        extraction = extraction_loss(scores, batch["labels"])
+        return {"extraction": extraction} | self.critic.terms(summaries, log_probs, batch, extraction.count)
+
+    def _draw(self, logits: Float[Array, " S"], key: Key[Array, ""]) -> Int[Array, "K N"]:
+        """The largest logits after Gumbel noise are draws without replacement (Kool et al. 2019)."""
+        tau = np.array(self.critic.temperatures, np.float32)[:, None]
+        noise = jax.random.gumbel(key, (self.config.data.max_sentences, len(tau)))[: len(logits)].T
+        return lax.top_k(logits + tau * noise, min(self.config.data.oracle_sentences, len(logits)))[1]
+
+    def _quote(
+        self, chosen: Int[Array, "K N"], source: Int[Array, " T"], sentence: Int[Array, " T"]
+    ) -> Int[Array, "K U"]:
+        """The tokens of each set, in the document's order, with padding after each sentence."""
+        members = sentence == jnp.sort(chosen)[..., None] + 1
+        offsets = jnp.arange(self.config.data.max_words)
+        tokens = source.at[members.argmax(-1, keepdims=True) + offsets].get(mode="clip")
+        return jnp.where(offsets < members.sum(-1, keepdims=True), tokens, PAD).reshape(len(chosen), -1)
+
+
+def draws_log_prob(logits: Float[Array, " S"], drawn: Int[Array, " N"]) -> Float[Array, ""]:
+    """Σ_n log softmax(the logits not yet drawn)[drawn_n]. A document that is used up adds nothing."""
+    picked = drawn[:, None] == jnp.arange(len(logits))
+    gone = jnp.cumsum(picked, axis=0) > picked
+    log_probs = jax.nn.log_softmax(jnp.where(gone, NEVER, logits))
+    return jnp.where(picked & (logits > NEVER), log_probs, 0).sum()
