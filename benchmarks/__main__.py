@@ -46,14 +46,14 @@ def _with_kernel(job: Job, scan: Timing) -> Timing:
     timing = isolated(sides.ours, "measure", job)
     if not timing.setting.startswith("kernel"):
         raise RuntimeError("it cannot run here, and the scan stood in")
-    if job.kind != "beam":  # the loss and the gradient's norm, or the probabilities
+    if job.kind in ("step", "predict"):  # the loss and the gradient's norm, or the probabilities
         np.testing.assert_allclose(timing.first_result, scan.first_result, rtol=0.03)
     return timing
 
 
 def compare(workload: Workload, data: str, sizes: str, machine: dict[str, Any]) -> Iterator[dict[str, Any]]:
     print(workload.name, file=sys.stderr)
-    batches = 1 if workload.full or workload.kind == "beam" else 4
+    batches = 1 if workload.full or workload.kind in ("beam", "rl") else 4
     job = isolated(sides.ours, "make_job", workload.kind, workload.config(sizes), data, batches)
     timings = {workload.name: isolated(sides.ours, "measure", job)}
     baseline = isolated(sides.pytorch, job)

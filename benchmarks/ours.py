@@ -19,18 +19,18 @@ from hsa_jax.data.readers import Corpus
 from hsa_jax.layers.compute import Compute
 from hsa_jax.records import Decoding
 from hsa_jax.text.vocabulary import VOCABULARIES
-from hsa_jax.training.step import TrainState, make_optimizer, make_step
+from hsa_jax.training.step import first_state, make_step
 from hsa_jax.training.weights import random_params
 
 
-def _task(config: ConfigDict, vocabulary: Any) -> Any:
-    return next(iter(systems.build(config, vocabulary).stages.values()))
+def _task(kind: str, config: ConfigDict, vocabulary: Any) -> Any:
+    return list(systems.build(config, vocabulary).stages.values())[kind == "rl"]
 
 
 def make_job(kind: str, config: ConfigDict, data: str, batches: int) -> Job:
     corpus = Corpus(data)
     vocabulary = build_vocabulary(corpus, VOCABULARIES[config.vocabulary.kind], config.vocabulary.size)
-    task = _task(config, vocabulary)
+    task = _task(kind, config, vocabulary)
     plan = Batches(prepare(corpus, task.featurizer), config.train.batch_size, config.train.buckets, seed=0)
     weights = flatten_dict(jax.device_get(random_params(task, seed=0)), sep=".")
     return Job(kind, config, vocabulary, weights, [plan[step] for step in range(batches)])
@@ -38,13 +38,10 @@ def make_job(kind: str, config: ConfigDict, data: str, batches: int) -> Job:
 
 def calls(job: Job) -> list[Callable[[], Any]]:
     """One call for each of the job's batches."""
-    task, settings = _task(job.config, job.vocabulary), job.config.train
+    task, settings = _task(job.kind, job.config, job.vocabulary), job.config.train
     params = sharding.replicate(unflatten_dict(job.weights, sep="."))
-    if job.kind == "step":
-        state, update = (
-            TrainState(params, sharding.replicate(make_optimizer(settings).init(params))),
-            make_step(task, settings),
-        )
+    if job.trains:
+        state, update = first_state(params, settings), make_step(task, settings)
 
         def run(batch: Any) -> Any:
             nonlocal state

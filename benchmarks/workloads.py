@@ -16,7 +16,7 @@ from hsa_jax.text.vocabulary import Vocabulary
 class Workload:
     name: str
     system: str
-    kind: str  # "step", "predict" or "beam"
+    kind: str  # "step", "rl", "predict" or "beam"
     full: bool  # every example at the length limits, or else ragged
 
     def config(self, sizes: str) -> ConfigDict:
@@ -34,6 +34,8 @@ class Workload:
             length = 100 if sizes == "gpu" else 60
             fields |= {"decoding.min_length": length, "decoding.max_length": length}
             fields |= {"train.batch_size": 256} if sizes == "gpu" else {}
+        if self.kind == "rl":
+            fields |= {f"stages.self_critical.{name}": value for name, value in _PAULUS_MIXED.items()}
         return load_config(self.system, fields)
 
 
@@ -42,11 +44,14 @@ WORKLOADS = (
     Workload("hssas step, ragged", "hssas", "step", full=False),
     Workload("paulus step, full length", "paulus", "step", full=True),
     Workload("paulus step, ragged", "paulus", "step", full=False),
+    Workload("paulus mixed RL step, full length", "paulus", "rl", full=True),
+    Workload("paulus mixed RL step, ragged", "paulus", "rl", full=False),
     Workload("hsa step, ragged", "hsa", "step", full=False),
     Workload("hssas prediction, ragged", "hssas", "predict", full=False),
     Workload("paulus beam 4, ragged", "paulus", "beam", full=False),
 )
 
+_PAULUS_MIXED = {"reward": "rougeL", "samples": 1, "baseline": "greedy", "gamma": 0.9984}
 # The CPU sizes are not those of any config, on which the code was tuned.
 _SIZES: dict[str, dict[str, dict]] = {
     "gpu": {
@@ -72,6 +77,10 @@ class Job:
     rate: float = 1e-5
 
     @property
+    def trains(self) -> bool:
+        return self.kind in ("step", "rl")
+
+    @property
     def flops(self) -> float:
         """The matrix arithmetic that a batch's real tokens need. Padding and table lookups earn no credit."""
         return float(np.mean([self._flops(batch) for batch in self.batches]))
@@ -89,12 +98,14 @@ class Job:
             written = np.count_nonzero(batch["target"], 1)
             if self.kind == "beam":
                 written = np.full_like(written, config.decoding.beam * config.decoding.max_length)
+            if self.kind == "rl":  # the sample, and two rollouts that have no backward pass
+                written = written + config.data.max_summary * (1 + 2 / 3)
             output = size("embedding", "decoder.output")
             if config.model.output == "tied":
                 output = len(self.vocabulary) * 3 * width
                 products += config.model.embedding * output
             products += (written * (size("decoder.lstm", "decoder.w_") + output + 2 * width * tokens)).sum()
-        return 2.0 * products * (3 if self.kind == "step" else 1)
+        return 2.0 * products * (3 if self.trains else 1)
 
 
 def write_synthetic_news(path: Path, count: int, full: bool) -> None:

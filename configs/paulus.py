@@ -24,6 +24,40 @@ VARIANTS: dict[str, dict[str, Any]] = {
         "train": {"batch_size": 32, "validate_every": 1200, "validation_size": 500},
         "stages": {"likelihood": {"steps": 4800}},
     },
+    # The paper starts from 100-d GloVe: give that file as data.vectors. It states no number of steps. This is
+    # its mixed objective; gamma 1 is RL alone, and 0 steps of self_critical leave likelihood alone.
+    "paper": {
+        "data": {"max_tokens": 800},
+        "vocabulary": {"size": 150_000},
+        "model": {
+            "embedding": 100,
+            "units": 200,
+            "dropout": 0.0,
+            "output": "tied",
+            "output_size": 50_000,
+            "scheduled_sampling": 0.25,
+        },
+        "train": {
+            "batch_size": 50,
+            "learning_rate": 1e-3,
+            "schedule": "constant",
+            "warmup": 0.0,
+            "weight_decay": 0.0,
+            "validate_every": 5000,
+        },
+        "stages": {
+            "likelihood": {"steps": 100_000},
+            "self_critical": {
+                "steps": 30_000,
+                "reward": "rougeL",
+                "samples": 1,
+                "baseline": "greedy",
+                "gamma": 0.9984,
+                "train": {"learning_rate": 1e-4},
+            },
+        },
+        "decoding": {"beam": 5},
+    },
     "tiny": {
         "model": {"output": "tied"},
         "stages": {"likelihood": {"steps": 100}, "self_critical": {"steps": 20}},

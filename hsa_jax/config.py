@@ -37,12 +37,11 @@ SELF_CRITICAL = {
     "stages": {
         "self_critical": {
             "steps": 0,
-            "reward": "rouge1 + rouge2",
+            "reward": "rouge1 + rouge2 + rougeL - 0.5 * repetition - 0.1 * unfinished",
             "samples": 4,
             "baseline": "mean",
-            "temperature": 1.0,
-            "gamma": 0.99,
-            "train": {"learning_rate": 3e-4, "buckets": {"target": 1}},
+            "gamma": 0.995,
+            "train": {"learning_rate": 5e-4, "buckets": {"target": 1}},
         }
     }
 }

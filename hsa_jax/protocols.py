@@ -53,7 +53,7 @@ class Task(Protocol):
         """The objective is the sum over loss terms of weight * total / count."""
 
     def check(self) -> None:
-        """Raises if the task cannot be trained, so that this is known before an earlier stage takes its time."""
+        """Raises if the task cannot be trained. It is called before any stage takes its time."""
 
     def network(self, rngs: nnx.Rngs) -> nnx.Module: ...
 

@@ -63,7 +63,7 @@ def train(config: ConfigDict | str, workdir: str | os.PathLike[str]) -> None:
 
 
 def _tasks_to_train(config: ConfigDict, system: System, workdir: Workdir) -> dict[str, Task]:
-    """The stages that are on, from the last that has begun: it would not see more training of earlier ones."""
+    """The stages that are on, from the last that has begun: training earlier ones would not change it."""
     names, begun = list(system.stages), workdir.begun
     first = max((names.index(name) for name in begun if name in names), default=0)
     for name in names[:first]:

@@ -25,13 +25,17 @@ def dense(p, x):
     return x @ p["kernel"] + p.get("bias", 0)
 
 
+def lstm_cell(p, x, h, c):
+    i, f, g, o = jnp.split(x @ p["input"] + h @ p["recurrent"] + p["bias"], 4)
+    c = sigmoid(f) * c + sigmoid(i) * jnp.tanh(g)
+    return sigmoid(o) * jnp.tanh(c), c
+
+
 def lstm(p, xs, h=None):
     c = jnp.zeros(len(p["recurrent"]))
     h, outputs = c if h is None else h, []
     for x in xs:
-        i, f, g, o = jnp.split(x @ p["input"] + h @ p["recurrent"] + p["bias"], 4)
-        c = sigmoid(f) * c + sigmoid(i) * jnp.tanh(g)
-        h = sigmoid(o) * jnp.tanh(c)
+        h, c = lstm_cell(p, x, h, c)
         outputs.append(h)
     return jnp.stack(outputs)
 
@@ -113,3 +117,26 @@ def hsa(params, model, sentences, target):
     states = jnp.concatenate([h + g[j] for j, h in enumerate(words)])
     weights = jnp.concatenate([jnp.full(len(h), sigmoid(logits[j])) for j, h in enumerate(words)])
     return decoder_log_probs(params, model, states, sentences, weights if model.guided else 1.0, d, target)
+
+
+def see(params, model, sentences, target):
+    p, table, source = params["decoder"], params["embedding"]["table"], np.concatenate(sentences)
+    h = bilstm(params["encoder"], embed(params, source))
+    final = jnp.concatenate([h[-1, : model.units], h[0, model.units :]])
+    g, c = jax.nn.relu(dense(p["first_g"], final)), jax.nn.relu(dense(p["first_c"], final))
+    context, coverage, log_probs = jnp.zeros_like(final), jnp.zeros(len(h)), []
+    for embedded, y in zip(embed(params, [START, *target[:-1]]), target, strict=True):
+        x = dense(p["feed"], jnp.concatenate([embedded, context]))
+        g, c = lstm_cell(p["lstm"], x, g, c)
+        s = jnp.concatenate([c, g])
+        a = softmax(
+            jnp.tanh(dense(p["w_h"], h) + dense(p["w_s"], s) + coverage[:, None] * p.get("w_c", 0)) @ p["v"]
+        )
+        context, coverage = a @ h, coverage + a
+        logits = dense(p["output"]["projection"], dense(p["hidden"], jnp.concatenate([g, context])))
+        vocabulary = softmax((table @ logits if model.output == "narrow" else logits) + p["output"]["bias"])
+        p_gen = sigmoid(-dense(p["w_u"], jnp.concatenate([context, s, x])))[0]
+        log_probs.append(
+            jnp.log(p_gen * (vocabulary[y] if y < len(table) else 0) + (1 - p_gen) * a @ (source == y))
+        )
+    return jnp.stack(log_probs)

@@ -18,9 +18,9 @@ from hsa_jax.training.weights import random_params
 needs_mosaic = pytest.mark.skipif(jax.__version_info__ < (0, 11, 2), reason="the kernel needs JAX 0.11.2")
 
 
-def lower_step(platform, recurrence, units):
-    config = hsa_jax.load_config("hsa:tiny", {"model.units": units})
-    (task,) = systems.build(config, WordVocabulary.build({"a": 1}, 10)).stages.values()
+def lower_step(platform, recurrence, units, name="hsa", stage="likelihood"):
+    config = hsa_jax.load_config(f"{name}:tiny", {"model.units": units})
+    task = systems.build(config, WordVocabulary.build({"a": 1}, 10)).stages[stage]
     task.compute = Compute("bfloat16", recurrence)
     params = jax.eval_shape(lambda: random_params(task, 0))
     state = TrainState(params, jax.eval_shape(make_optimizer(config.train).init, params))
@@ -31,8 +31,13 @@ def lower_step(platform, recurrence, units):
 
 
 @pytest.mark.parametrize("platform", ["cuda", "tpu"])
-def test_the_step_lowers(platform):
-    assert "bf16" in lower_step(platform, "hoisted", 8)
+@pytest.mark.parametrize(
+    ("name", "stage"), [("hsa", "self_critical"), ("hssas", "self_critical"), ("see", "coverage")]
+)
+def test_the_step_lowers_and_never_calls_the_host(platform, name, stage):
+    lowered = lower_step(platform, "hoisted", 8, name, stage)
+    assert "bf16" in lowered
+    assert "callback" not in lowered
 
 
 @needs_mosaic
@@ -69,7 +74,7 @@ def test_the_scan_stands_in_where_the_kernel_cannot_run():
     assert Compute.choose("bfloat16", "kernel") == Compute("bfloat16", "fused")
 
 
-@pytest.mark.parametrize(("name", "batch", "units"), [("hsa", 1, 5), ("paulus", 34, 40)])
+@pytest.mark.parametrize(("name", "batch", "units"), [("hsa", 1, 5), ("paulus", 34, 40), ("see", 6, 12)])
 def test_bfloat16_trains_and_predicts_on_a_cpu(name, batch, units, tmp_path):
     """XLA picks its bfloat16 routines by shape, and some choices fail only when they run."""
     fields = {"compute.dtype": "bfloat16", "train.batch_size": batch, "model.units": units}

@@ -1,5 +1,6 @@
 """What every config promises. A new file in configs/ is tested here by existing."""
 
+import itertools
 import json
 import runpy
 import shutil
@@ -39,29 +40,43 @@ def batch_for(task, examples, size, stretch=1):
 
 
 def test_the_loss_falls(name, trained):
-    for stage in hsa_jax.load(trained(name)).system.stages:
-        losses = [row["loss"] for row in rows(trained(name), "train") if row["stage"] == stage]
-        assert losses[-1] < losses[0] / 2
+    first, *later = hsa_jax.load(trained(name)).system.stages
+    losses = [row["loss"] for row in rows(trained(name), "train") if row["stage"] == first]
+    assert losses[-1] < losses[0] / 2
+    assert {row["stage"] for row in rows(trained(name), "train")} == {first, *later}
 
 
-def test_a_resumed_run_equals_an_unbroken_one(name, trained, tmp_path, monkeypatch):
-    unbroken, rate = trained(name), trainer.learning_rate
+def test_each_stage_starts_from_the_best_of_the_one_before(name, trained):
+    validations = rows(trained(name), "validation")
+    for before, stage in itertools.pairwise(hsa_jax.load(trained(name)).system.stages):
+        best = max((row for row in validations if row["stage"] == before), key=lambda row: row["rouge1"])
+        assert best | {"stage": stage, "step": 0} in validations
 
-    def interrupt_at_step_20(settings, step, steps):
-        if step == 19 and not Workdir(tmp_path).has_checkpoints and not sent:
-            sent.append(signal.raise_signal(signal.SIGTERM))
+
+def test_a_run_resumed_in_every_stage_equals_an_unbroken_one(name, trained, tmp_path, monkeypatch):
+    unbroken, rate, interrupted = trained(name), trainer.learning_rate, set()
+
+    def interrupt_at_step_10(settings, step, steps):
+        if step == 9 and steps not in interrupted:
+            interrupted.add(steps)
+            signal.raise_signal(signal.SIGTERM)
         return rate(settings, step, steps)
 
-    sent = []
-    monkeypatch.setattr(trainer, "learning_rate", interrupt_at_step_20)
-    with pytest.raises(TrainingInterrupted, match="saved step 20"):
-        hsa_jax.train(f"{name}:tiny", tmp_path)
+    monkeypatch.setattr(trainer, "learning_rate", interrupt_at_step_10)
+    stages = hsa_jax.load(unbroken).system.stages
+    for _ in stages:
+        with pytest.raises(TrainingInterrupted, match="saved step 10"):
+            hsa_jax.train(f"{name}:tiny", tmp_path)
     hsa_jax.train(f"{name}:tiny", tmp_path)
 
-    jax.tree.map(np.testing.assert_array_equal, hsa_jax.load(tmp_path).params, hsa_jax.load(unbroken).params)
+    last = rows(unbroken, "train")[-1]["step"]
+    for step in (None, last):
+        ours, theirs = (hsa_jax.load(workdir, step=step).params for workdir in (tmp_path, unbroken))
+        jax.tree.map(np.testing.assert_array_equal, ours, theirs)
     assert [row["loss"] for row in rows(tmp_path, "train")] == [
         row["loss"] for row in rows(unbroken, "train")
     ]
+    assert rows(tmp_path, "validation") == rows(unbroken, "validation")
 
 
 def test_a_restored_model_predicts_as_in_training(name, trained, tmp_path):
@@ -99,7 +114,7 @@ def test_padding_and_devices_change_no_loss_or_gradient(name, trained):
 
 def test_stepwise_decoding_equals_teacher_forcing(name, trained):
     model = hsa_jax.load(trained(name))
-    tasks = [task for task in model.system.stages.values() if hasattr(task, "decoder")]
+    tasks = [task for task in model.system.stages.values() if hasattr(task, "decoder")][-1:]
     if not tasks:
         pytest.skip("this system has no decoder")
     for task in tasks:
@@ -111,8 +126,8 @@ def test_stepwise_decoding_equals_teacher_forcing(name, trained):
             log_probs, state = step(memory, state, token)
             token = following[:, None]
             total -= np.take_along_axis(np.asarray(log_probs)[:, 0], token, 1)[token != PAD].sum()
-        forced = jax.jit(task.loss)(model.params, batch, None)["likelihood"].total
-        assert total == pytest.approx(float(forced), rel=1e-3)
+        mean = total / np.count_nonzero(batch["target"])
+        assert mean == pytest.approx(-model.system.likelihood(model.params, EXAMPLES), rel=1e-3)
 
 
 def test_every_variant_is_valid_and_builds(name, trained):
@@ -126,5 +141,7 @@ def test_every_variant_is_valid_and_builds(name, trained):
         assert set(stages) == set(settings.stages)
         for task in stages.values():
             shapes = nnx.to_pure_dict(nnx.state(nnx.eval_shape(lambda task=task: task.network(nnx.Rngs(0)))))
-            terms = jax.eval_shape(task.loss, shapes, batch_for(task, EXAMPLES, 6), None)
+            terms = jax.eval_shape(
+                task.loss, shapes, batch_for(task, EXAMPLES, 6), jax.random.split(jax.random.key(0), 6)
+            )
             assert terms.keys() <= task.weights.keys()

@@ -85,7 +85,7 @@ def test_a_wide_beam_equals_brute_force(min_length, penalty):
 def test_a_beam_of_one_is_greedy(penalty):
     rules = Rules(STARTS_WORD, 2, 12, block_trigrams=True)
     np.testing.assert_array_equal(
-        beam_search(Table(), *tables(50), rules, 1, penalty), rollout(Table(), *tables(50), rules)
+        beam_search(Table(), *tables(50), rules, 1, penalty), rollout(Table(), *tables(50), rules)[:, 0]
     )
 
 
@@ -103,7 +103,7 @@ def test_outputs_keep_the_rules(method):
         if method == "beam":
             return unpadded(beam_search(Table(), memory, state, rules, 3, 1.0))
         keys = jax.random.split(jax.random.key(0), 100) if method == "sample" else None
-        return unpadded(rollout(Table(), memory, state, rules, keys))
+        return unpadded(rollout(Table(), memory, state, rules, [float(method == "sample")], keys)[:, 0])
 
     assert any(map(repeats_trigram, run(block=False)))
     for tokens in run(block=True):
@@ -126,18 +126,29 @@ def test_outputs_keep_the_rules(method):
 )
 def test_blocking_counts_words(script, allowed):
     found = rollout(Script(script), None, jnp.zeros((1, 1), jnp.int32), Rules(STARTS_WORD, 0, 12, True))
-    assert unpadded(found) == [[*script[:allowed], STOP]]
+    assert unpadded(found[:, 0]) == [[*script[:allowed], STOP]]
 
 
-@pytest.mark.parametrize("temperature", [1.0, 0.5])
-def test_samples_follow_the_distribution(temperature):
-    table, rows = tables(1, sharpness=1)[0], 4000
+def test_samples_follow_the_distribution_across_blocks():
+    class Fixed:
+        def step(self, memory, state, token):
+            return jnp.broadcast_to(memory, (*state.shape, len(memory))), state
+
+    rows, likely = 4000, [A, B, 127, 128, 299]
+    log_probs = jnp.full(300, -30.0).at[jnp.array(likely)].set(jnp.log(jnp.array([0.2, 0.2, 0.2, 0.3, 0.1])))
     keys, state = jax.random.split(jax.random.key(0), rows), jnp.zeros((rows, 1), jnp.int32)
-    first = rollout(
-        Table(), jnp.repeat(table, rows, 0), state, Rules(STARTS_WORD, 0, 1, True), keys, temperature
-    )
-    expected = jax.nn.softmax(table[0, START, A:] / temperature)
-    np.testing.assert_allclose(np.bincount(first[:, 0], minlength=SIZE)[A:] / rows, expected, atol=0.03)
+    temperatures = (1.0, 1.0, 0.3, 0.0)
+    first = rollout(Fixed(), log_probs, state, Rules(STARTS_WORD, 0, 1, True), temperatures, keys)[..., 0]
+    for drawn, temperature in zip(first.T, temperatures, strict=True):
+        expected = jax.nn.softmax(log_probs / (temperature or 1e-3))
+        np.testing.assert_allclose(np.bincount(drawn, minlength=300) / rows, expected, atol=0.03)
+    assert np.mean(first[:, 0] == first[:, 1]) == pytest.approx(0.22, abs=0.03)  # as independent draws agree
+
+
+def test_given_tokens_replace_the_decoders_own():
+    given, rules = jnp.array([[PAD, C, PAD, STOP, A]]), Rules(STARTS_WORD, 0, 5, False)
+    found = rollout(Script([A, A, B, A, A]), None, jnp.zeros((1, 1), jnp.int32), rules, given=given)
+    assert unpadded(found[0]) == [[A, C, B, STOP]]
 
 
 def test_the_best_extensions_are_found_across_blocks():

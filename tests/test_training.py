@@ -196,10 +196,18 @@ def test_stored_formats_load_predict_and_resume(fixture, tmp_path):
 def test_a_kill_before_the_vocabulary_is_saved_does_not_block_the_workdir(trained, tmp_path):
     shutil.copy(trained("hssas") / "run.json", tmp_path)
     train(tmp_path, train__steps=1)
-    assert Workdir(tmp_path).has_checkpoints
+    assert Workdir(tmp_path).begun
 
 
 def test_unsuitable_decoding_is_refused_before_training(tmp_path):
     with pytest.raises(HsaError, match="writes its own"):
         train(tmp_path, "paulus", decoding__extractive=True)
     assert not (tmp_path / "run.json").exists()
+
+
+def test_the_average_of_the_weights_is_what_is_used(tmp_path):
+    weights = [read_params(run_line(tmp_path, n, [n], average=0.2), n)["w"] for n in (1, 2, 3)]
+    expected = 0.0
+    for decay, weight in zip([1 / 10, 2 / 11, 0.2], weights, strict=True):
+        expected = decay * expected + (1 - decay) * weight
+    assert read_params(Workdir(tmp_path).checkpoints("s"), averaged=True)["w"] == pytest.approx(expected)

@@ -30,7 +30,7 @@ class Model:
         # The LSTMs are single fused calls already; what lies between them is compiled.
         self.jit: Callable[[Any], Any] = torch.compile if compiled else lambda function: function
         self.pool, self.novelty_step = self.jit(self._pool), self.jit(_novelty_step)
-        self.attend, self.likelihood = self.jit(self._attend), self.jit(self._likelihood)
+        self.attend, self.log_probs = self.jit(self._attend), self.jit(self._log_probs)
 
     def loss(self, inputs: Inputs) -> Tensor:
         if self.system == "paulus":
@@ -140,11 +140,21 @@ class Model:
         return functional.linear(x, matrix, self.w["decoder.output.bias"])
 
     def _decode(self, inputs: Inputs, states: Tensor, initial: Tensor, guide: Tensor | None) -> Tensor:
-        fed = _delay(inputs.target, 1, START)
+        return -self.log_probs(*self.read_reference(inputs, states, initial, guide)).mean()
+
+    def read_reference(
+        self, inputs: Inputs, states: Tensor, initial: Tensor, guide: Tensor | None
+    ) -> list[Tensor]:
+        arrays = self.read(inputs.source, inputs.target, states, initial, guide)
+        return [_rows(array.flatten(0, 1), inputs.real_targets) for array in arrays]
+
+    def read(
+        self, source: Tensor, target: Tensor, states: Tensor, initial: Tensor, guide: Tensor | None
+    ) -> tuple[Tensor, Tensor, Tensor]:
+        """At each step: the features, the attention on the target token, and that token."""
+        fed = _delay(target, 1, START)
         h = self._lstm(["decoder.lstm"], self.embed(fed.T), initial).transpose(0, 1).contiguous()
-        z, mass = self.attend(h, states, guide, inputs.source, fed, inputs.target)
-        real = (_rows(array.flatten(0, 1), inputs.real_targets) for array in (z, mass, inputs.target))
-        return self.likelihood(*real)
+        return *self.attend(h, states, guide, source, fed, target), target
 
     def _attend(
         self, h: Tensor, states: Tensor, guide: Tensor | None, source: Tensor, fed: Tensor, target: Tensor
@@ -169,13 +179,13 @@ class Model:
         z = torch.cat([h, alpha @ states, beta @ h], -1)
         return z, (alpha * (source[:, None] == target[..., None])).sum(-1)
 
-    def _likelihood(self, z: Tensor, mass: Tensor, target: Tensor) -> Tensor:
+    def _log_probs(self, z: Tensor, mass: Tensor, target: Tensor) -> Tensor:
         known, switch = target < self.size, self.dense("decoder.w_u", z)[:, 0].float()
         generated = -functional.cross_entropy(
             self.logits(z, self.output_matrix()), target * known, reduction="none"
         )
         generated = generated.masked_fill(~known, NEVER) + functional.logsigmoid(-switch)
-        return -torch.logaddexp(generated, (mass + 1e-30).log() + functional.logsigmoid(switch)).mean()
+        return torch.logaddexp(generated, (mass + 1e-30).log() + functional.logsigmoid(switch))
 
 
 def _novelty_step(o: Tensor, s: Tensor, projected: Tensor, rest: Tensor) -> tuple[Tensor, Tensor]:

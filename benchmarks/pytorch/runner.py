@@ -10,6 +10,7 @@ from benchmarks.measuring import Timing, time_calls
 from benchmarks.pytorch.inputs import Inputs
 from benchmarks.pytorch.models import Model
 from benchmarks.pytorch.search import BeamSearch
+from benchmarks.pytorch.self_critical import SelfCritical
 from benchmarks.workloads import Job
 
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
@@ -28,11 +29,12 @@ class Setting:
 
 def calls(job: Job, setting: Setting) -> list[Callable[[], torch.Tensor]]:
     """One call for each of the job's batches."""
-    config, training = job.config, job.kind == "step"
+    config, training = job.config, job.trains
     model = Model(config, job.weights, DEVICE, setting.compiled)
     if setting.autocast and not training:  # rounded once, and not at each use
         model.w = {name: weight.detach().bfloat16() for name, weight in model.w.items()}
     search = BeamSearch(model, config.decoding.beam, config.decoding.max_length)
+    objective = SelfCritical(model, job, DEVICE) if job.kind == "rl" else model
     optimizer = torch.optim.AdamW(model.w.values(), lr=job.rate, fused=True, capturable=setting.graphs)
 
     def run(inputs: Inputs) -> torch.Tensor:
@@ -43,7 +45,7 @@ def calls(job: Job, setting: Setting) -> list[Callable[[], torch.Tensor]]:
                 return search(inputs) if job.kind == "beam" else model.hierarchy(inputs)[0].sigmoid()
         optimizer.zero_grad()
         with autocast:
-            loss = model.loss(inputs)
+            loss = objective.loss(inputs)
         loss.backward()
         norm = torch.nn.utils.clip_grad_norm_(model.w.values(), config.train.clip_norm, foreach=True)
         optimizer.step()

@@ -52,30 +52,35 @@ class BeamSearch:
             )
         return tokens[::width, 1:]
 
-    def _step(
-        self,
-        states: Tensor,
-        source: Tensor,
-        matrix: Tensor,
-        token: Tensor,
-        h: Tensor,
-        c: Tensor,
-        temporal: Tensor,
-        history: Tensor,
-    ) -> tuple[Tensor, Tensor, Tensor, Tensor]:
-        model, rows = self.model, len(source)
-        w_in, w_rec, bias, _ = model.lstm_weights("decoder.lstm")
-        i, f, g, o = ((model.embed(token) @ w_in.T + h @ w_rec.T).float() + bias).chunk(4, -1)
-        c = f.sigmoid() * c + i.sigmoid() * g.tanh()
-        h = o.sigmoid() * c.tanh()
-        e = (model.dense("decoder.w_e", h).view(rows, self.width, -1) @ states.mT).float()
-        alpha = (e - temporal.view_as(e)).masked_fill(source[:, None] == PAD, NEVER).softmax(-1)
-        temporal = torch.logaddexp(temporal, e.flatten(0, 1)) if history.shape[1] else e.flatten(0, 1)
-        beta = (model.dense("decoder.w_d", h)[:, None] @ history.mT).softmax(-1)
-        z = torch.cat([h, (alpha @ states).flatten(0, 1), (beta @ history)[:, 0]], -1)
-        copy = model.dense("decoder.w_u", z).float().sigmoid()
-        mixed = torch.nn.functional.pad(
-            (1 - copy) * model.logits(z, matrix).float().softmax(-1), (0, source.shape[1])
-        )
-        mixed.scatter_add_(1, source.repeat_interleave(self.width, 0), copy * alpha.flatten(0, 1))
-        return mixed.log(), h, c, temporal
+    def _step(self, *arrays: Tensor) -> tuple[Tensor, ...]:
+        probabilities, *state = next_probabilities(self.model, *arrays)
+        return probabilities.log(), *state
+
+
+def next_probabilities(
+    model: Model,
+    states: Tensor,
+    source: Tensor,
+    matrix: Tensor,
+    token: Tensor,
+    h: Tensor,
+    c: Tensor,
+    temporal: Tensor,
+    history: Tensor,
+) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+    rows = len(source)
+    w_in, w_rec, bias, _ = model.lstm_weights("decoder.lstm")
+    i, f, g, o = ((model.embed(token) @ w_in.T + h @ w_rec.T).float() + bias).chunk(4, -1)
+    c = f.sigmoid() * c + i.sigmoid() * g.tanh()
+    h = o.sigmoid() * c.tanh()
+    e = (model.dense("decoder.w_e", h).view(rows, len(h) // rows, -1) @ states.mT).float()
+    alpha = (e - temporal.view_as(e)).masked_fill(source[:, None] == PAD, NEVER).softmax(-1)
+    temporal = torch.logaddexp(temporal, e.flatten(0, 1)) if history.shape[1] else e.flatten(0, 1)
+    beta = (model.dense("decoder.w_d", h)[:, None] @ history.mT).softmax(-1)
+    z = torch.cat([h, (alpha @ states).flatten(0, 1), (beta @ history)[:, 0]], -1)
+    copy = model.dense("decoder.w_u", z).float().sigmoid()
+    mixed = torch.nn.functional.pad(
+        (1 - copy) * model.logits(z, matrix).float().softmax(-1), (0, source.shape[1])
+    )
+    mixed.scatter_add_(1, source.repeat_interleave(len(h) // rows, 0), copy * alpha.flatten(0, 1))
+    return mixed, h, c, temporal

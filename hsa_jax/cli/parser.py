@@ -77,7 +77,7 @@ def _parser() -> argparse.ArgumentParser:
     compare = verb(
         "compare",
         "tabulate several systems' predictions, with a paired test against the first",
-        epilog="Files whose paths differ only in seedN are runs of one system, as are the files of NAME=PATHS.",
+        epilog="Paths that differ only in seedN are runs of one system, as are those of NAME=PATHS.",
     )
     compare.add_argument("files", nargs="+", metavar="FILE", help="JSON Lines, or NAME=PATHS")
     _add_reference_options(compare)

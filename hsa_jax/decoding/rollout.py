@@ -55,7 +55,10 @@ def _draw(log_probs: Float[Array, "B K X"], temperatures: Sequence[float], keys:
     if keys is not None:
         tau = np.array(temperatures, np.float32)[:, None]
         relative = (blocks - totals[..., None]) * (1 / np.maximum(tau, 1e-6))[..., None]
-        noise = tau * jax.vmap(lambda key: jax.random.gumbel(key, (len(tau), BLOCK + totals.shape[-1])))(keys)
+        # Blocks come last in the random stream, so that a batch's padding changes no sample.
+        noise = tau * jax.vmap(lambda key: jax.random.gumbel(key, (BLOCK + totals.shape[-1], len(tau))).T)(
+            keys
+        )
         totals += tau * jnp.log(jnp.exp(relative).sum(-1)) + noise[..., BLOCK:]
     block = totals.argmax(-1)
     inside = jnp.take_along_axis(blocks, block[..., None, None], axis=2)[:, :, 0]

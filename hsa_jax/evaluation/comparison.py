@@ -21,7 +21,7 @@ _SUFFIX = re.compile(r"\.(jsonl|ndjson|json)(\.gz|\.xz)?$", re.IGNORECASE)
 
 
 def group_runs(arguments: Sequence[str]) -> list[tuple[str, list[Path]]]:
-    """Each system's name and runs. The files of NAME=PATHS are one system's, as are those alike but for seedN."""
+    """Each system's name and runs: the files of NAME=PATHS, or those whose paths differ only in seedN."""
     systems: dict[object, tuple[str, list[Path]]] = {}
     for position, argument in enumerate(arguments):
         label, _, paths = argument.partition("=")

@@ -28,7 +28,7 @@ class OutputLayer(nnx.Module):
         return self.projection(z) if self.kind == "narrow" else z
 
     def matrix(self, embedding: Float[Array, "V E"]) -> Float[Array, "D V"]:
-        """Built once a batch, outside any loop over time. The layer has the vocabulary's first `size` tokens."""
+        """For the vocabulary's first `size` tokens. Built once a batch, outside any loop over time."""
         embedding = embedding[: self.size]
         if self.kind == "tied":
             projection = self.projection

@@ -52,7 +52,7 @@ class Generate(DocumentTask):
     def _fed(
         self, params: Params, memory: Memory, target: Int[Array, "B U"], keys: Keys
     ) -> Int[Array, "B U"]:
-        """Scheduled sampling: some tokens give way to the decoder's own best, given all that it was fed so far.
+        """Scheduled sampling: some tokens give way to the decoder's own best, given what it was fed.
 
         No gradient flows through that choice, so it can be made first, in a loop of its own.
         """

@@ -35,7 +35,7 @@ class Critic:
 
     def __init__(self, settings: ConfigDict, vocabulary: Vocabulary) -> None:
         self.settings, self.vocabulary, self.samples = settings, vocabulary, settings.samples
-        self.temperatures = (settings.temperature,) * self.samples + (0.0,) * (settings.baseline == "greedy")
+        self.temperatures = (1.0,) * self.samples + (0.0,) * (settings.baseline == "greedy")
 
     @functools.cached_property
     def reward(self) -> Reward:

@@ -51,7 +51,7 @@ class Run:
     def differences(
         self, config: ConfigDict, fingerprints: Mapping[str, str | None], begun: Collection[str]
     ) -> list[str]:
-        """What would make training with these a different run. A stage that has not begun is free to change."""
+        """What would make training with these a different run. A stage may change until it has begun."""
         old, new = dict(flatten(self.config.to_dict())), dict(flatten(config.to_dict()))
         free = (
             "decoding.",
