@@ -29,7 +29,7 @@ row no-pointer --config hsa:cpu "${likelihood[@]}" --config.model.pointer=false
 
 # Trigram blocking would hide what coverage does.
 train see --config see:cpu "${subwords[@]}" --config.decoding.block_trigrams=false \
-    --config.stages.likelihood.steps=900 --config.stages.coverage.steps=150
+    --config.stages.likelihood.steps=1200 --config.stages.coverage.steps=200
 predict see see --stage likelihood
 predict see-coverage see
 

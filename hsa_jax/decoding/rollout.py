@@ -5,7 +5,6 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jax import lax
 from jaxtyping import Array, Bool, Float, Int
 
@@ -53,8 +52,8 @@ def _draw(log_probs: Float[Array, "B K X"], temperatures: Sequence[float], keys:
     blocks = in_blocks(log_probs)
     totals, noise = blocks.max(-1), jnp.zeros(BLOCK)
     if keys is not None:
-        tau = np.array(temperatures, np.float32)[:, None]
-        relative = (blocks - totals[..., None]) * (1 / np.maximum(tau, 1e-6))[..., None]
+        tau = jnp.array(temperatures, jnp.float32)[:, None]
+        relative = (blocks - totals[..., None]) * (1 / jnp.maximum(tau, 1e-6))[..., None]
         # Blocks come last in the random stream, so that a batch's padding changes no sample.
         noise = tau * jax.vmap(lambda key: jax.random.gumbel(key, (BLOCK + totals.shape[-1], len(tau))).T)(
             keys

@@ -1,7 +1,6 @@
 """One BiLSTM over the whole source, under a pointer decoder."""
 
 from collections.abc import Callable
-from typing import ClassVar
 
 import jax.numpy as jnp
 from flax import nnx
@@ -17,14 +16,14 @@ from hsa_jax.tokens import PAD
 
 
 class Flat(nnx.Module):
-    decoder_type: ClassVar[Callable[[ConfigDict, int, Compute, nnx.Rngs], PointerDecoder]]
+    decoder_type: Callable[[ConfigDict, int, Compute, nnx.Rngs], PointerDecoder]
 
     def __init__(self, config: ConfigDict, vocabulary_size: int, compute: Compute, rngs: nnx.Rngs) -> None:
         model = config.model
         self.dropout = model.dropout
         self.embedding = Embedding(vocabulary_size, model.embedding, rngs, model.freeze_embedding)
         self.encoder = BiLSTM(model.embedding, model.units, compute, rngs)
-        self.decoder = type(self).decoder_type(config, vocabulary_size, compute, rngs)
+        self.decoder = self.decoder_type(config, vocabulary_size, compute, rngs)
 
     def encode(self, batch: Batch, keys: Keys = None) -> tuple[Memory, None]:
         source = batch["source"]

@@ -87,8 +87,8 @@ class FedDecoder(PointerDecoder):
         def energy(query: Float[Array, "B K A"], coverage: Float[Array, "B K T"]) -> Float[Array, "B K T"]:
             inner = projected[:, None] + query[:, :, None]
             if self.w_c is not None:
-                inner += coverage[..., None] * self.w_c[...]
-            return (jnp.tanh(inner) * self.v[...]).sum(-1)
+                inner += coverage[..., None] @ self.w_c[...][None]
+            return jnp.tanh(inner) @ self.v[...]
 
         attention = masked_softmax(energy(query, state.coverage), memory.tokens[:, None] != PAD)
         # h*_t = Σ_i a_ti h_i;  cov_{t+1} = cov_t + a_t

@@ -75,7 +75,7 @@ def _imported(name: str, vocabulary: Vocabulary) -> Reward:
     try:
         function = getattr(sys.modules[module], attribute)
         ids = (jax.ShapeDtypeStruct((length,), jnp.int32) for length in (7, 9, 11))
-        shape = jax.eval_shape(lambda *ids: jnp.asarray(function(Sample(*ids, vocabulary))), *ids).shape
+        shape = jax.eval_shape(lambda a, b, c: jnp.asarray(function(Sample(a, b, c, vocabulary))), *ids).shape
     except Exception as error:
         reason = str(error).partition("\n")[0]
         raise HsaError(f"JAX cannot trace the reward {name}: {type(error).__name__}: {reason}") from error
