@@ -14,7 +14,10 @@ from hsa_jax.config import HIERARCHICAL, SELF_CRITICAL, TINY, defaults, select
 BASE = {
     "data": {"max_tokens": 1024, "max_words": 50},
     "train": {"batch_size": 64, "validate_every": 300, "buckets": {"source": 8}},
-    "stages": {"extraction": {"steps": 1500}, "self_critical": {"max_summary": 128}},
+    "stages": {
+        "extraction": {"steps": 1500},
+        "self_critical": {"reward": "2 * rouge1 + rouge2 + rougeL", "gamma": 0.9, "max_summary": 128},
+    },
 }
 
 

@@ -15,14 +15,14 @@ BASE = {
     "data": {"max_tokens": 400},
     "model": {"units": 256, "dropout": 0.25},
     "train": {"batch_size": 64, "validate_every": 600, "buckets": {"source": 2}},
-    "stages": {"likelihood": {"steps": 3600}},
+    "stages": {"likelihood": {"steps": 3600}, "self_critical": {"steps": 3000}},
 }
 
 VARIANTS: dict[str, dict[str, Any]] = {
     "cpu": {
         "model": {"units": 128, "dropout": 0.15},
         "train": {"batch_size": 32, "validate_every": 1200, "validation_size": 500},
-        "stages": {"likelihood": {"steps": 4800}},
+        "stages": {"likelihood": {"steps": 4800}, "self_critical": {"steps": 1200}},
     },
     # The paper starts from 100-d GloVe: give that file as data.vectors. It states no number of steps. This is
     # its mixed objective; gamma 1 is RL alone, and 0 steps of self_critical leave likelihood alone.
@@ -53,7 +53,7 @@ VARIANTS: dict[str, dict[str, Any]] = {
                 "samples": 1,
                 "baseline": "greedy",
                 "gamma": 0.9984,
-                "train": {"learning_rate": 1e-4},
+                "train": {"learning_rate": 1e-4, "average": 0.0, "validate_every": 2000},
             },
         },
         "decoding": {"beam": 5},

@@ -32,16 +32,21 @@ DECODER = {
     **POINTER,
     "model": {**POINTER["model"], "intra_temporal": True, "intra_decoder": True, "continuation": 0},
 }
-# A second stage, which is off until it is given steps.
+# A second stage, which is off until it is given steps. A system that extracts has its own reward.
 SELF_CRITICAL = {
     "stages": {
         "self_critical": {
             "steps": 0,
-            "reward": "rouge1 + rouge2 + rougeL - 0.5 * repetition - 0.1 * unfinished",
+            "reward": "2 * rouge1 + rouge2 + rougeL - repetition - 0.1 * splices - 0.1 * unfinished",
             "samples": 4,
             "baseline": "mean",
             "gamma": 0.995,
-            "train": {"learning_rate": 5e-4, "buckets": {"target": 1}},
+            "train": {
+                "learning_rate": 5e-4,
+                "average": 0.99,
+                "validate_every": 300,
+                "buckets": {"target": 1},
+            },
         }
     }
 }

@@ -107,14 +107,15 @@ def test_words_beyond_the_output_layer_are_read_and_copied_but_not_generated():
     params = random_params(task, 0)
     assert params["decoder"]["output"]["bias"].shape == (10,)
     batch = collate(
-        [task.featurizer(Example(0, "a g", word)).arrays for word in "gh"], 2, {"source": 2, "target": 1}
+        [task.featurizer(Example(0, "a g", word)).arrays for word in "gh"], 2, {"source": 2, "target": 2}
     )
+    batch["target"] = batch["target"][:, :1]
     (g,), (h,) = batch["target"]
     decoder = task.decoder(params, 1)
     log_probs = decoder.step(*decoder.start(batch), jnp.full((2, 1), reference.START))[0][0, 0]
     assert np.exp(log_probs[g]) > 0 == np.exp(log_probs[h])
     loss = task.loss(params, batch, None)["likelihood"].total
-    assert loss == pytest.approx(-log_probs[g] - log_probs[reference.UNKNOWN], rel=1e-4)
+    np.testing.assert_allclose(loss, -log_probs[g] - log_probs[reference.UNKNOWN], rtol=1e-4)
 
 
 def test_scheduled_sampling_feeds_the_decoders_own_choice():

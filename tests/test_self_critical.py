@@ -101,7 +101,7 @@ def test_the_mixed_objective_is_that_of_the_paper(monkeypatch):
     sampled, greedy = rouge(texts, [EXAMPLE.summary] * 2)[:, 2] / 100
     terms = jax.jit(task.loss)(params, batch, None)
     found = sum(task.weights[name] * term.compute() for name, term in terms.items())
-    assert 3 * found == pytest.approx(0.9 * (greedy - sampled) * sample - 0.1 * reference, rel=1e-4)
+    np.testing.assert_allclose(3 * found, 0.9 * (greedy - sampled) * sample - 0.1 * reference, rtol=1e-4)
 
 
 def test_sentence_sets_are_drawn_as_often_as_their_probability_says():
