@@ -124,8 +124,9 @@ class PointerDecoder(nnx.Module):
     def start(self, embedding: Embedding, memory: Memory, max_length: int, size: int) -> tuple[Context, Any]:
         """`size` counts the vocabulary and the extended ids."""
         extra = size + -size % BLOCK - self.output.size
-        # Padded and rounded here, once, and not at each step.
-        matrix = jnp.pad(self.output.matrix(embedding.vectors), ((0, 0), (0, extra)))
+        # Padded and rounded here, once, and not at each step; unless most of the product would be padding.
+        matrix = self.output.matrix(embedding.vectors)
+        matrix = jnp.pad(matrix, ((0, 0), (0, extra if extra < self.output.size else 0)))
         bias = jnp.pad(self.output.bias[...], (0, extra), constant_values=NEVER)
         memory = memory._replace(states=memory.states.astype(self.compute.dtype))
         prepared, state = self.begin(memory, max_length)
@@ -138,7 +139,8 @@ class PointerDecoder(nnx.Module):
         memory = context.memory
         reading, state = self.read_next(memory, context.prepared, state, token, embedding(token))
         z = self.output.features(reading.features)
-        logits = self.compute.einsum("bkd,dv->bkv", z, context.matrix) + context.bias
+        logits = self.compute.einsum("bkd,dv->bkv", z, context.matrix)
+        logits = jnp.pad(logits, ((0, 0), (0, 0), (0, len(context.bias) - logits.shape[-1]))) + context.bias
         if self.w_u is None:
             return jax.nn.log_softmax(logits), state
         switch = self.w_u(reading.switch_features)[..., 0]
