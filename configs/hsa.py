@@ -32,7 +32,7 @@ VARIANTS: dict[str, dict[str, Any]] = {
         "data": _SMALL_ROWS,
         "model": {"embedding": 48, "units": 32, "attention": 32, "position": 4},
         "train": {"validate_every": 200},
-        "stages": {"likelihood": {"steps": 600}},
+        "stages": {"likelihood": {"steps": 600}, "self_critical": {"steps": 0}},
     },
     "tiny": {
         "data": _SMALL_ROWS,
