@@ -20,8 +20,11 @@ subwords=(--config.vocabulary.kind=subwords --config.vocabulary.size=8000 --conf
 refining=(--config.init_from="$folder/base" --config.stages.likelihood.steps=0 --config.stages.self_critical.steps=200)
 
 row base --config hsa:cpu "${likelihood[@]}"
-row mixed --config hsa:cpu "${refining[@]}"
-row rl --config hsa:cpu "${refining[@]}" --config.stages.self_critical.gamma=1
+# A second stage is scored at its last step: its best could be step 0, which would hide any harm.
+train mixed --config hsa:cpu "${refining[@]}"
+predict mixed mixed --step 200
+train rl --config hsa:cpu "${refining[@]}" --config.stages.self_critical.gamma=1
+predict rl rl --step 200
 row flat --config paulus:cpu "${likelihood[@]}" "${subwords[@]}" --config.data.max_tokens=640 --config.model.continuation=3
 row no-temporal --config hsa:cpu "${likelihood[@]}" --config.model.intra_temporal=false
 row no-decoder --config hsa:cpu "${likelihood[@]}" --config.model.intra_decoder=false
@@ -31,6 +34,6 @@ row no-pointer --config hsa:cpu "${likelihood[@]}" --config.model.pointer=false
 train see --config see:cpu "${subwords[@]}" --config.decoding.block_trigrams=false \
     --config.stages.likelihood.steps=1200 --config.stages.coverage.steps=200
 predict see see --stage likelihood
-predict see-coverage see
+predict see-coverage see --stage coverage --step 200
 
 hsa compare "${rows[@]}" --references "$test"

@@ -16,7 +16,7 @@ BASE = {
     "vocabulary": {"kind": "subwords", "size": 8000},
     "model": {"units": 256, "guided": True, "continuation": 3, "extraction_weight": 2.0},
     "train": {"batch_size": 64, "validate_every": 600},
-    "stages": {"likelihood": {"steps": 2400}, "self_critical": {"steps": 3000}},
+    "stages": {"likelihood": {"steps": 4800}, "self_critical": {"steps": 3000}},
 }
 
 _SMALL_ROWS = {"max_sentences": 10, "max_words": 64, "row_length": 64}

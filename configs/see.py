@@ -18,7 +18,7 @@ BASE = {
     "stages": {
         "likelihood": {"steps": 6000},
         # From the first step, coverage keeps attention from being learnt.
-        "coverage": {"steps": 600, "weight": 1.0, "train": {"learning_rate": 5e-4}},
+        "coverage": {"steps": 600, "weight": 1.0, "train": {"optimizer": "adam", "learning_rate": 5e-4}},
     },
 }
 
@@ -44,7 +44,7 @@ VARIANTS: dict[str, dict[str, Any]] = {
         },
         "stages": {
             "likelihood": {"steps": 230_000},
-            "coverage": {"steps": 3000, "train": {"learning_rate": 0.15}},
+            "coverage": {"steps": 3000, "train": {"optimizer": "adagrad", "learning_rate": 0.15}},
         },
         "decoding": {"min_length": 35, "block_trigrams": False},
     },

@@ -13,7 +13,7 @@ from ml_collections import ConfigDict
 from ml_collections.config_dict import placeholder
 
 from hsa_jax.errors import HsaError, unknown
-from hsa_jax.records import Decoding
+from hsa_jax.records import ROUGE_NAMES, Decoding
 
 _PACKAGE = Path(__file__).parent
 # configs/ is inside the package once installed, and beside it in a checkout.
@@ -42,6 +42,7 @@ SELF_CRITICAL = {
             "baseline": "mean",
             "gamma": 0.995,
             "train": {
+                "optimizer": "adam",
                 "learning_rate": 5e-4,
                 "average": 0.99,
                 "validate_every": 300,
@@ -137,14 +138,32 @@ def load_config(name: str, overrides: Mapping[str, Any] | None = None) -> Config
     if not path.is_file():
         raise HsaError(f"no such config file: {path}")
     try:
-        config = runpy.run_path(str(path))["get_config"](variant)
+        config = completed(runpy.run_path(str(path))["get_config"](variant))
         config.lock()
     except HsaError:
         raise
     except Exception as error:
         raise HsaError(f"{path}: get_config(variant) failed: {type(error).__name__}: {error}") from error
-    for field, value in (overrides or {}).items():
+    # A stage's own override comes last, and so prevails over one for all stages.
+    for field, value in sorted((overrides or {}).items(), key=lambda item: item[0].startswith("stages.")):
         _override(config, field, value)
+        for name, stage in config.stages.items():
+            if (
+                field.startswith("train.")
+                and field not in _KEPT_BY_STAGES
+                and field in dict(flatten(stage.to_dict()))
+            ):
+                _override(config, f"stages.{name}.{field}", value)
+    return config
+
+
+def completed(config: ConfigDict) -> ConfigDict:
+    """Adds the fields that a workdir of format 1 or a user's file may lack, with values that do nothing."""
+    with config.unlocked():
+        config.train.average = config.train.get("average", 0.0)
+        if "pointer" in config.model:
+            config.model.output_size = config.model.get("output_size", 0)
+            config.model.scheduled_sampling = config.model.get("scheduled_sampling", 0.0)
     return config
 
 
@@ -175,13 +194,14 @@ def general_name(field: str) -> str:
     return re.sub(r"^stages\.\w+\.", "stages.*.", field).replace("stages.*.train.", "train.")
 
 
+def _stage_fields(config: ConfigDict) -> list[str]:
+    return [name for name, _ in flatten(config.train.to_dict(), "train.") if name not in _FOR_ALL_STAGES]
+
+
 def _override(config: ConfigDict, field: str, value: Any) -> None:
     fields = {name: name for name, _ in flatten(config.to_dict())}
     for stage in config.stages:  # a stage can set these without its config naming them
-        shared = (
-            name for name, _ in flatten(config.train.to_dict(), "train.") if name not in _FOR_ALL_STAGES
-        )
-        fields |= {f"stages.{stage}.{name}": name for name in shared}
+        fields |= {f"stages.{stage}.{name}": name for name in _stage_fields(config)}
     if field not in fields:
         raise unknown("config field", field, fields)
     parent, _, name = fields[field].rpartition(".")
@@ -205,6 +225,7 @@ def _override(config: ConfigDict, field: str, value: Any) -> None:
 
 
 _FOR_ALL_STAGES = ("train.steps", "train.validation_size")
+_KEPT_BY_STAGES = ("train.optimizer", "train.learning_rate")  # what suits a first stage would wreck a second
 _CHOICES = {
     "vocabulary.kind": ("words", "subwords"),
     "model.head": ("structured", "dense"),
@@ -215,7 +236,7 @@ _CHOICES = {
     "train.optimizer": ("adam", "adadelta", "adagrad"),
     "stages.*.baseline": ("greedy", "mean"),
     "train.schedule": ("cosine", "constant"),
-    "train.best_by": ("rouge1", "rouge2", "rougeL", "rougeLsum"),
+    "train.best_by": ROUGE_NAMES,
 }
 _Range = tuple[str, Callable[[float], bool]]
 _POSITIVE: _Range = ("above 0", lambda value: 0 < value < math.inf)
@@ -257,6 +278,9 @@ def check(config: ConfigDict) -> None:
     if not any(stage.steps for stage in config.stages.values()):
         raise HsaError("every stage has 0 steps")
     for name, stage in config.stages.items():
+        for field, _ in flatten(stage.to_dict().get("train", {}), "train."):
+            if field not in _stage_fields(config):
+                raise unknown(f"field of stage {name}", field, _stage_fields(config))
         if stage.get("baseline") == "mean" and stage.samples < 2:
             raise HsaError(f"stages.{name}.baseline=mean needs at least 2 samples; with 1, choose greedy")
     if config.model.get("output_size") and config.vocabulary.kind != "words":

@@ -7,6 +7,7 @@ from typing import Any
 
 from hsa_jax.errors import HsaError, unknown
 
+ROUGE_NAMES = ("rouge1", "rouge2", "rougeL", "rougeLsum")
 Span = tuple[int, int]  # [start, end) in characters
 
 
@@ -29,8 +30,8 @@ class Prediction:
     spans: list[Span] | None = None  # where those sentences are in the document
     support: list[Span | None] | None = None  # for each word of `summary.split()`, where it was copied from
     truncated: bool | None = None  # True if the model did not reach the end of the document
-    unfinished: bool | None = None  # True if the summary was cut off at the length limit
     error: str | None = None
+    unfinished: bool | None = None  # True if the summary was cut off at the length limit
 
     def __str__(self) -> str:
         return self.summary

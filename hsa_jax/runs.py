@@ -72,7 +72,8 @@ def _tasks_to_train(config: ConfigDict, system: System, workdir: Workdir) -> dic
     tasks = {name: system.stages[name] for name in names[first:] if stage_steps(config, name)}
     if not tasks:
         raise HsaError(
-            f"{workdir.path} has begun stage {names[first]}, which now has 0 steps. Use another workdir"
+            f"{workdir.path} has begun stage {names[first]}, which now has 0 steps. "
+            "To use the weights from before it, give --stage when you predict"
         )
     if names[0] not in tasks and not (begun or config.init_from):
         raise HsaError(

@@ -3,8 +3,9 @@ import json
 import numpy as np
 import pytest
 
-from hsa_jax import Prediction
+from hsa_jax import Example, Prediction
 from hsa_jax.data.demo import records
+from hsa_jax.evaluation import evaluator
 from hsa_jax.metrics import bootstrap
 from hsa_jax.metrics.readability import readability
 
@@ -81,3 +82,31 @@ def test_eval_reports_how_summaries_read(hsa, jsonl, trained):
     assert 0 < usual["copy_rate"] < 100
     lead = json.loads(hsa("eval", "--model", "lead", "--input", jsonl(RECORDS))[1])
     assert (lead["copy_rate"], lead["novel_unigrams"], "log_likelihood" in lead) == (100, 0, False)
+
+
+def test_paths_and_names_may_hold_equals_signs(hsa, run):
+    run("a-seed=0.jsonl", 10), run("a-seed=1.jsonl", 30), run("b.jsonl", 40)
+    files = ["a-seed=*.jsonl", "w/o pointer=b.jsonl", "gamma=1=b.jsonl"]
+    rows = json.loads(hsa("compare", *files, "--references", "references.jsonl", "--json")[1])
+    assert [(row["system"], len(row["files"])) for row in rows] == [
+        ("a", 2),
+        ("w/o pointer", 1),
+        ("gamma=1", 1),
+    ]
+
+
+def test_failed_predictions_are_counted(hsa, run, jsonl):
+    jsonl([{"id": record["id"], "error": "empty document"} for record in RECORDS], "failed.jsonl")
+    _, out, log = hsa("compare", "failed.jsonl", "--references", "references.jsonl", "--json")
+    assert json.loads(out)[0]["errors"] == 40
+    assert "40 prediction(s) with an error" in log
+
+
+@pytest.mark.parametrize(
+    ("summary", "warning"), [("a a a a", "repeat themselves"), (". . .", "fewer words"), ("a b", "")]
+)
+def test_degenerate_summaries_draw_a_warning(summary, warning, monkeypatch):
+    warnings = []
+    monkeypatch.setattr(evaluator.log, "warning", warnings.append)
+    evaluator.validation_scores([Prediction(0, summary)], [Example(0, "a b c", "a b c")])
+    assert [warning in text for text in warnings] == [True] * bool(warning)

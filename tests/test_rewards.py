@@ -24,7 +24,7 @@ def padded(sequences):
 
 
 def rewards(formula, vocabulary, summaries, references, sources=None):
-    reward = parse_reward(formula, vocabulary)
+    reward = parse_reward(formula, None)
     arrays = map(padded, (summaries, references, sources or references))
     return np.asarray(jax.jit(jax.vmap(lambda *ids: reward(Sample(*ids, vocabulary))))(*arrays))
 
@@ -91,7 +91,7 @@ def test_faults():
         ("rouge1 * 2", "not a weighted sum"),
         ("rouge_1", "did you mean 'rouge1'"),
         ("this.reward", "give --import this"),
-        ("mine.missing", "has no attribute"),
+        ("mine.missing", "has no function"),
         ("mine.branching", "cannot trace"),
         ("mine.vector", "one number"),
     ],
@@ -100,5 +100,5 @@ def test_a_faulty_reward_gets_a_message(formula, message, monkeypatch):
     mine = types.SimpleNamespace(branching=lambda s: 1 if s.summary[0] else 0, vector=lambda s: s.summary)
     monkeypatch.setitem(sys.modules, "mine", mine)
     with pytest.raises(HsaError, match=message):
-        parse_reward(formula, LETTERS)
+        parse_reward(formula, Sample(*np.zeros((3, 9), np.int32), LETTERS))
     assert "this" not in sys.modules

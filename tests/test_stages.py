@@ -1,5 +1,7 @@
 import json
-import shutil
+import sys
+import types
+from pathlib import Path
 
 import jax
 import numpy as np
@@ -75,12 +77,44 @@ def test_a_stage_that_does_harm_leaves_its_first_weights_the_best(tmp_path):
     assert not np.array_equal(last["embedding"]["table"], before["embedding"]["table"])
 
 
-def test_a_kill_before_a_stages_first_checkpoint_logs_step_0_once(trained, tmp_path):
-    workdir = shutil.copytree(trained("hssas"), tmp_path / "run")
-    shutil.rmtree(Workdir(workdir).checkpoints("self_critical"))
-    train(workdir, {})
+def test_a_stage_that_saved_no_update_can_be_changed_and_starts_afresh(trained, tmp_path, monkeypatch):
+    monkeypatch.setitem(sys.modules, "mine", types.SimpleNamespace(broken=lambda sample: np.nan))
+    with pytest.raises(HsaError, match="non-finite"):
+        train(tmp_path, {f"{RL}.reward": "mine.broken"})
+    assert train(tmp_path, {f"{RL}.steps": 0}) == {"extraction": 60}
+    assert train(tmp_path, {}) == {"extraction": 60, "self_critical": 20}
 
-    def steps(folder):
-        return [json.loads(line)["step"] for line in (folder / "metrics.jsonl").read_text().splitlines()]
+    def logged(folder):
+        rows = map(json.loads, (folder / "metrics.jsonl").read_text().splitlines())
+        return [(row["step"], row.get("loss")) for row in rows]
 
-    assert steps(workdir) == steps(trained("hssas"))
+    assert logged(tmp_path) == logged(trained("hssas"))
+
+
+def test_a_step_is_found_in_whichever_stage_has_it(trained):
+    by_step, by_stage = hsa_jax.load(trained("hssas"), step=60), hsa_jax.load(trained("hssas"), "extraction")
+    jax.tree.map(np.testing.assert_array_equal, by_step.params, by_stage.params)
+
+
+def test_an_override_reaches_every_stage_but_for_the_optimizer():
+    fields = {
+        f"{RL}.train.average": 0.5,
+        "train.average": 0.1,
+        "train.validate_every": 7,
+        "train.learning_rate": 9.0,
+    }
+    settings = stage_settings(hsa_jax.load_config("hsa", fields), "self_critical")
+    assert (settings.average, settings.validate_every, settings.learning_rate) == (0.5, 7, 5e-4)
+
+
+def test_config_files_with_missing_and_mistyped_fields(tmp_path):
+    def load(fields):
+        text = f"from ml_collections import ConfigDict\nget_config = lambda _: ConfigDict({fields!r})"
+        (tmp_path / "mine.py").write_text(text)
+        return hsa_jax.load_config(str(tmp_path / "mine.py"))
+
+    fields = json.loads((Path(__file__).parent / "fixtures/format-1/workdir/run.json").read_text())["config"]
+    assert load(fields).model.scheduled_sampling == load(fields).train.average == 0
+    fields["stages"]["likelihood"]["train"] = {"learning_rte": 0.1}
+    with pytest.raises(HsaError, match=r"did you mean 'train.learning_rate'"):
+        check(load(fields))

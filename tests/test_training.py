@@ -190,7 +190,12 @@ def test_stored_formats_load_predict_and_resume(fixture, tmp_path):
     hsa_jax.train(
         hsa_jax.load_config(expected["config"], {**expected["overrides"], "train.steps": steps}), workdir
     )
-    assert read_progress(next(workdir.glob("checkpoints/*"))).step == steps
+    resumed = expected.get("stage", "likelihood")
+    assert read_progress(Workdir(workdir).checkpoints(resumed)).step == steps
+    logged = map(json.loads, (workdir / "metrics.jsonl").read_text().splitlines())
+    assert [row["step"] for row in logged if (row["stage"], row["split"]) == (resumed, "validation")][
+        -2:
+    ] == [steps - 1, steps]
 
 
 def test_a_kill_before_the_vocabulary_is_saved_does_not_block_the_workdir(trained, tmp_path):

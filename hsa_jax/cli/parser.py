@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Any, NoReturn
 
 from hsa_jax.errors import HsaError
-from hsa_jax.records import Decoding
+from hsa_jax.records import ROUGE_NAMES, Decoding
 
 _PATHS = "JSON Lines (plain, .gz or .xz): a file, folder, glob or comma list"
 _OVERRIDE = "--config."
@@ -81,8 +81,7 @@ def _parser() -> argparse.ArgumentParser:
     )
     compare.add_argument("files", nargs="+", metavar="FILE", help="JSON Lines, or NAME=PATHS")
     _add_reference_options(compare)
-    metrics = ("rouge1", "rouge2", "rougeL", "rougeLsum")
-    compare.add_argument("--metric", choices=metrics, default="rouge1", help="whose test the table shows")
+    compare.add_argument("--metric", choices=ROUGE_NAMES, default="rouge1", help="whose test the table shows")
     compare.add_argument("--json", action="store_true", help="print JSON, with every metric's test")
 
     demo = verb("demo", "train hsa on a synthetic corpus, restore it, and show a score and a summary")

@@ -1,6 +1,7 @@
 """Several systems side by side: the mean and spread over seeds, and a paired test against the first."""
 
-import os
+import contextlib
+import logging
 import re
 from collections.abc import Sequence
 from pathlib import Path
@@ -10,11 +11,13 @@ import numpy as np
 
 from hsa_jax.data.readers import expand
 from hsa_jax.errors import HsaError
-from hsa_jax.evaluation.evaluator import require_references
+from hsa_jax.evaluation.evaluator import pair_scores, scoring_settings
 from hsa_jax.evaluation.matching import match, read_predictions
 from hsa_jax.metrics import bootstrap, rouge
 from hsa_jax.metrics.readability import text_statistics
-from hsa_jax.records import Example
+from hsa_jax.records import Example, Prediction
+
+log = logging.getLogger(__name__)
 
 _SEED = re.compile(r"[-_./]?(?<![a-z])seed[-_=]?\d+", re.IGNORECASE)
 _SUFFIX = re.compile(r"\.(jsonl|ndjson|json)(\.gz|\.xz)?$", re.IGNORECASE)
@@ -24,11 +27,11 @@ def group_runs(arguments: Sequence[str]) -> list[tuple[str, list[Path]]]:
     """Each system's name and runs: the files of NAME=PATHS, or those whose paths differ only in seedN."""
     systems: dict[object, tuple[str, list[Path]]] = {}
     for position, argument in enumerate(arguments):
-        label, _, paths = argument.partition("=")
-        if paths and "/" not in label and not os.path.exists(argument):  # noqa: PTH110
-            systems.setdefault(label, (label, []))[1].extend(expand(paths))
+        label, files = _labelled(argument)
+        if label:
+            systems.setdefault(label, (label, []))[1].extend(files)
             continue
-        for file in expand(argument):
+        for file in files:
             name, seeds = _SEED.subn("", _SUFFIX.sub("", str(file)))
             systems.setdefault(name if seeds else (position, file), (name or "all", []))[1].append(file)
     for name, files in systems.values():
@@ -37,15 +40,23 @@ def group_runs(arguments: Sequence[str]) -> list[tuple[str, list[Path]]]:
     return list(systems.values())
 
 
+def _labelled(argument: str) -> tuple[str, list[Path]]:
+    """Names and paths can both hold "=", so the paths are the longest ending that names any files."""
+    *starts, last = [0, *(equals.end() for equals in re.finditer("=", argument))]
+    for start in starts:
+        with contextlib.suppress(HsaError):
+            return argument[:start][:-1], expand(argument[start:])
+    return argument[:last][:-1], expand(argument[last:])
+
+
 def compare(
     systems: Sequence[tuple[str, Sequence[Path]]], examples: Sequence[Example], field: str | None = None
 ) -> list[dict[str, Any]]:
     """A row for each system. The test resamples examples, each scored by its mean over the seeds."""
-    require_references(examples)
-    references, rows, first = [example.summary for example in examples], [], None
+    rows, first = [], None
     for name, files in systems:
-        runs = [_summaries(file, examples, field) for file in files]
-        scores = np.stack([rouge.rouge(summaries, references) for summaries in runs])
+        runs = [_matched(file, examples, field) for file in files]
+        scores = np.stack([pair_scores(predictions, examples) for predictions in runs])
         columns = {"mean": scores.mean((0, 1))}
         if len(runs) > 1:
             columns["spread"] = scores.mean(1).std(0, ddof=1)
@@ -55,17 +66,22 @@ def compare(
             gains = scores.mean(0) - first
             columns |= {"gain": gains.mean(0), "interval": bootstrap.interval(gains)}
             columns["p"] = bootstrap.p_value(gains)
-        row = {"system": name, "files": list(map(str, files)), "count": len(examples)}
+        predictions = [prediction for run in runs for prediction in run]
+        errors = sum(bool(prediction.error) for prediction in predictions)
+        if errors:
+            log.warning("%s has %d prediction(s) with an error, which score 0.", name, errors)
+        row = {"system": name, "files": list(map(str, files)), "count": len(examples), "errors": errors}
         for index, metric in enumerate(rouge.NAMES):
             row[metric] = {key: values[index].round(4).tolist() for key, values in columns.items()}
-        rows.append(row | text_statistics([summary for summaries in runs for summary in summaries]))
+        row |= text_statistics([prediction.summary for prediction in predictions])
+        rows.append(row | {"settings": scoring_settings(examples)})
     return rows
 
 
-def _summaries(file: Path, examples: Sequence[Example], field: str | None) -> list[str]:
+def _matched(file: Path, examples: Sequence[Example], field: str | None) -> list[Prediction]:
     predictions = read_predictions(str(file), field)
     try:
-        return ["" if p.error else p.summary for p in match(predictions, examples)]
+        return match(predictions, examples)
     except HsaError as error:
         raise HsaError(f"{file}: {error}") from None
 

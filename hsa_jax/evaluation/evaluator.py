@@ -1,8 +1,11 @@
 """Scores for predictions, whichever system made them."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
+
+import numpy as np
+from jaxtyping import Float
 
 from hsa_jax import systems
 from hsa_jax.errors import HsaError
@@ -14,8 +17,6 @@ from hsa_jax.parallel import map_chunks
 from hsa_jax.records import Example, Prediction
 
 log = logging.getLogger(__name__)
-
-_DEGENERATE_POINTS = 10
 
 
 def require_references(examples: Sequence[Example]) -> None:
@@ -32,7 +33,9 @@ def mean_rouge(predictions: Sequence[Prediction], examples: Sequence[Example]) -
 
 
 def validation_scores(predictions: Sequence[Prediction], examples: Sequence[Example]) -> dict[str, float]:
-    return mean_rouge(predictions, examples) | readability(predictions, [e.document for e in examples])
+    scores = readability(predictions, [example.document for example in examples])
+    _warn_if_degenerate(scores, text_statistics([example.summary for example in examples]))
+    return mean_rouge(predictions, examples) | scores
 
 
 def readability_scores(
@@ -44,23 +47,33 @@ def readability_scores(
     if model.system.likelihood and not model.decoding.extractive:
         scores["log_likelihood"] = model.system.likelihood(model.params, examples)
     references = text_statistics([example.summary for example in examples], documents)
-    if scores["repeated_bigrams"] > references["repeated_bigrams"] + _DEGENERATE_POINTS:
-        log.warning("The summaries repeat themselves far more than the references do.")
+    _warn_if_degenerate(scores, references)
     return _rounded(scores) | {"references": _rounded(references)}
+
+
+def _warn_if_degenerate(ours: Mapping[str, float], references: Mapping[str, float]) -> None:
+    """As an undertrained model's "a a a" and ". . ." are."""
+    if ours["repeated_bigrams"] > references["repeated_bigrams"] + 10:
+        log.warning("The summaries repeat themselves far more than the references do.")
+    if ours["length"] < references["length"] / 5:
+        log.warning("The summaries have far fewer words than the references.")
+
+
+def pair_scores(predictions: Sequence[Prediction], examples: Sequence[Example]) -> Float[np.ndarray, "N 4"]:
+    """The ROUGE of predictions that are in the examples' order. One with an `error` scores 0."""
+    require_references(examples)
+    summaries = ["" if p.error else p.summary for p in predictions]
+    references = [example.summary for example in examples]
+    several_lines = 2 * sum("\n" in reference for reference in references) > len(references)
+    if several_lines and not any("\n" in text for text in summaries):
+        log.warning("No prediction has a line break, so rougeLsum takes each as one sentence.")
+    return rouge.rouge(summaries, references)
 
 
 def evaluate(
     predictions: Sequence[Prediction], examples: Sequence[Example], baselines: bool = False
 ) -> dict[str, Any]:
-    """The scores of predictions that are in the examples' order. One with an `error` scores 0."""
-    require_references(examples)
-    summaries = ["" if p.error else p.summary for p in predictions]
-    references = [example.summary for example in examples]
-    if not any("\n" in text for text in summaries) and 2 * sum("\n" in r for r in references) > len(
-        references
-    ):
-        log.warning("No prediction has a line break, so rougeLsum takes each as one sentence.")
-    scores = rouge.rouge(summaries, references)
+    scores = pair_scores(predictions, examples)
     result: dict[str, Any] = _rounded(dict(zip(rouge.NAMES, scores.mean(0).tolist(), strict=True)))
 
     answered = [(p, example) for p, example in zip(predictions, examples, strict=True) if p.error is None]
@@ -78,17 +91,17 @@ def evaluate(
     if baselines:
         made = {"lead": _baseline("lead", examples), "oracle": oracle}
         result["baselines"] = {name: _rounded(mean_rouge(rows, examples)) for name, rows in made.items()}
-    return result | {"settings": _settings(references)}
+    return result | {"settings": scoring_settings(examples)}
 
 
-def _settings(references: Sequence[str]) -> dict[str, Any]:
+def scoring_settings(examples: Sequence[Example]) -> dict[str, Any]:
     settings = {
         "measure": "F1, 0-100, full length",
         "tokenizer": "rouge-score",
         "stemmer": "porter",
         "intervals": f"95%, {bootstrap.RESAMPLES} bootstrap resamples",
     }
-    if others := sum(not rouge.is_latin(reference) for reference in references):
+    if others := sum(not rouge.is_latin(example.summary) for example in examples):
         settings["tokenizer"] += f"; Unicode words, unstemmed, for {others} non-Latin references"
     return settings
 

@@ -6,7 +6,9 @@ import numpy as np
 from jaxtyping import Float
 from rouge_score_rs import rouge_scorer, tokenizers
 
-NAMES = ("rouge1", "rouge2", "rougeL", "rougeLsum")
+from hsa_jax.records import ROUGE_NAMES
+
+NAMES = ROUGE_NAMES
 _LAST_LATIN_LETTER = "\u024f"
 
 

@@ -53,29 +53,33 @@ BUILT_IN: dict[str, Reward] = {
 _TERM = r"([+-])\s*(?:((?:\d+\.?\d*|\.\d+)(?:e-?\d+)?)\s*\*\s*)?([^\W\d][\w.]*)\s*"
 
 
-def parse_reward(formula: str, vocabulary: Vocabulary) -> Reward:
-    """A weighted sum, such as "rouge1 + 0.5 * rougeL - my_module.my_function"."""
+def parse_reward(formula: str, like: Sample) -> Reward:
+    """A weighted sum, such as "rouge1 + 0.5 * rougeL - my.function". Users' own are tried on `like`."""
     signed = formula.strip() if formula.lstrip().startswith(("+", "-")) else f"+{formula}"
     if not re.fullmatch(f"(?:{_TERM})+", signed):
         raise HsaError(f"the reward {formula!r} is not a weighted sum, such as 'rouge1 + 0.5 * rougeL'")
     terms = [
-        (float(sign + (weight or "1")), BUILT_IN.get(name) or _imported(name, vocabulary))
+        (float(sign + (weight or "1")), BUILT_IN.get(name) or _imported(name, like))
         for sign, weight, name in re.findall(_TERM, signed)
     ]
     return lambda sample: jnp.stack([weight * function(sample) for weight, function in terms]).sum()
 
 
-def _imported(name: str, vocabulary: Vocabulary) -> Reward:
+def _imported(name: str, like: Sample) -> Reward:
     """A function of a module that the user has imported. A name never causes an import."""
     module, _, attribute = name.rpartition(".")
     if not module:
         raise unknown("reward", name, [*BUILT_IN, "MODULE.FUNCTION"])
     if module not in sys.modules:
         raise HsaError(f"the reward {name} needs its module: give --import {module}, or import it in Python")
+    if not callable(function := getattr(sys.modules[module], attribute, None)):
+        raise HsaError(f"the module {module} has no function {attribute!r} to be a reward")
+
+    def traced(summary: Array, reference: Array, source: Array) -> Array:
+        return jnp.asarray(function(Sample(summary, reference, source, like.vocabulary)))
+
     try:
-        function = getattr(sys.modules[module], attribute)
-        ids = (jax.ShapeDtypeStruct((length,), jnp.int32) for length in (7, 9, 11))
-        shape = jax.eval_shape(lambda a, b, c: jnp.asarray(function(Sample(a, b, c, vocabulary))), *ids).shape
+        shape = jax.eval_shape(traced, like.summary, like.reference, like.source).shape
     except Exception as error:
         reason = str(error).partition("\n")[0]
         raise HsaError(f"JAX cannot trace the reward {name}: {type(error).__name__}: {reason}") from error

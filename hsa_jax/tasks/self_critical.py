@@ -4,7 +4,7 @@
 
 y^s is a sample. The baseline b is the greedy summary's reward, as in Paulus et al., or the mean of the
 example's samples. Both losses are sums with one divisor, so γ means what it does in the paper.
-There is no dropout: the policy that is sampled, scored and finally used is one and the same.
+There is no dropout, so that the network that is sampled is the one that is scored and finally used.
 """
 
 import dataclasses
@@ -19,6 +19,7 @@ from jax import lax
 from jaxtyping import Array, Float, Int, Key
 from ml_collections import ConfigDict
 
+from hsa_jax.data.features import DocumentFeaturizer
 from hsa_jax.layers.compute import NEVER, per_device
 from hsa_jax.models.generator import Generator
 from hsa_jax.protocols import Batch, Keys, Params
@@ -33,14 +34,17 @@ from hsa_jax.tokens import PAD
 class Critic:
     """The objective, whatever is sampled. Of an example's K summaries, the samples come first."""
 
-    def __init__(self, settings: ConfigDict, vocabulary: Vocabulary) -> None:
-        self.settings, self.vocabulary, self.samples = settings, vocabulary, settings.samples
+    def __init__(self, config: ConfigDict, featurizer: DocumentFeaturizer, summary_length: int) -> None:
+        self.settings = settings = config.stages.self_critical
+        self.vocabulary, self.samples = featurizer.vocabulary, settings.samples
+        self._lengths = summary_length, featurizer.max_summary, featurizer.max_tokens
         self.temperatures = (1.0,) * self.samples + (0.0,) * (settings.baseline == "greedy")
 
     @functools.cached_property
     def reward(self) -> Reward:
         """Found on first use, so that a trained model loads without its user's reward."""
-        return parse_reward(self.settings.reward, self.vocabulary)
+        summary, reference, source = (jnp.zeros(length, jnp.int32) for length in self._lengths)
+        return parse_reward(self.settings.reward, Sample(summary, reference, source, self.vocabulary))
 
     def weights(self, supervised: Mapping[str, float]) -> dict[str, float]:
         gamma = self.settings.gamma
@@ -71,7 +75,7 @@ class Critic:
 class SelfCriticalGenerate(Generate):
     def __init__(self, network_type: NetworkType, config: ConfigDict, vocabulary: Vocabulary) -> None:
         super().__init__(network_type, config, vocabulary)
-        self.critic = Critic(config.stages.self_critical, vocabulary)
+        self.critic = Critic(config, self.featurizer, config.data.max_summary)
 
     @property
     def weights(self) -> Mapping[str, float]:
@@ -104,9 +108,10 @@ class SelfCriticalExtract(Extract):
 
     def __init__(self, network_type: NetworkType, config: ConfigDict, vocabulary: Vocabulary) -> None:
         super().__init__(network_type, config, vocabulary)
-        settings = config.stages.self_critical
-        self.critic = Critic(settings, vocabulary)
-        self.featurizer = dataclasses.replace(self.featurizer, max_summary=settings.max_summary)
+        self.featurizer = dataclasses.replace(
+            self.featurizer, max_summary=config.stages.self_critical.max_summary
+        )
+        self.critic = Critic(config, self.featurizer, config.data.oracle_sentences * config.data.max_words)
 
     @property
     def weights(self) -> Mapping[str, float]:

@@ -22,10 +22,9 @@ _SHOWN = ("rouge", "length", "repeated_bigrams")
 
 class Reporter:
     def __init__(
-        self, workdir: Workdir, stage: str, weights: Mapping[str, float], start: int | None, steps: int
+        self, workdir: Workdir, stage: str, weights: Mapping[str, float], start: int, steps: int
     ) -> None:
-        """`start` is the step of the checkpoint that the stage resumes from."""
-        kept = -1 if start is None else start
+        kept = start or -1  # a stage that starts afresh validates its step 0 again
         self._metrics, self._stage, self._weights = workdir.metrics, stage, weights
         self._forget_after(kept)
         # An absolute path: tensorboardX takes "s3:" and "gs:" at the start for cloud storage.
@@ -34,7 +33,7 @@ class Reporter:
         shape = "{desc} {percentage:3.0f}%|{bar}| {n}/{total} [{elapsed}, {remaining} left{postfix}]"
         self._bar = tqdm(
             desc=stage,
-            initial=start or 0,
+            initial=start,
             total=steps,
             mininterval=pause,
             miniters=1,

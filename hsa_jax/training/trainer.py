@@ -2,6 +2,7 @@
 
 import logging
 import math
+import shutil
 from collections import deque
 from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
@@ -53,17 +54,17 @@ class Stage:
 
 def train_stage(stage: Stage, workdir: Workdir) -> None:
     """Trains from the latest checkpoint, if there is one, until the stage is over."""
-    saved = read_progress(workdir.checkpoints(stage.name))
-    progress = saved or Progress()
+    folder = workdir.checkpoints(stage.name)
+    if folder.exists() and stage.name not in workdir.begun:
+        shutil.rmtree(folder)  # its settings, or the weights that it starts from, may have changed
+    progress = read_progress(folder) or Progress()
     if not stage.is_over(progress):
-        state = _restored(stage, workdir, saved.step) if saved else _initial(stage, workdir)
+        state = _restored(stage, workdir, progress.step) if progress.step else _initial(stage, workdir)
         with (
-            Checkpoints(workdir.checkpoints(stage.name)) as checkpoints,
-            Reporter(
-                workdir, stage.name, stage.task.weights, saved.step if saved else None, stage.steps
-            ) as reporter,
+            Checkpoints(folder) as checkpoints,
+            Reporter(workdir, stage.name, stage.task.weights, progress.step, stage.steps) as reporter,
         ):
-            if stage.refines and not saved:
+            if stage.refines and not progress.step:
                 _validate(stage, state.result, progress, reporter)
                 checkpoints.save(state, progress)
             _train(stage, state, progress, checkpoints, reporter)
@@ -129,7 +130,7 @@ def _account(stage: Stage, outcome: Outcome, progress: Progress, reporter: Repor
         if progress.streak >= stage.settings.max_nonfinite:
             raise HsaError(
                 f"training stopped after {progress.streak} non-finite updates in a row: {cause}. "
-                "None was applied or saved. Try a lower train.learning_rate, in a new workdir"
+                f"None was applied or saved. Try a lower stages.{stage.name}.train.learning_rate"
             )
     if progress.step % stage.settings.log_every == 0 or stage.validates_at(progress.step):
         rate = learning_rate(stage.settings, step, stage.steps)

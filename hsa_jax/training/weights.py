@@ -53,12 +53,12 @@ def warm_start(params: Params, donor: Params) -> Params:
 def trained_params(
     workdir: Workdir, config: ConfigDict, system: System, stage: str | None = None, step: int | None = None
 ) -> Params:
-    """By default, the best weights of the last stage that has any."""
+    """By default, the best weights of the last stage that has begun; with `step`, of the last that has it."""
     if stage is None:
-        reached = [name for name in system.stages if saved_steps(workdir.checkpoints(name))]
-        if not reached:
+        begun = [name for name in system.stages if name in workdir.begun]
+        if not begun:
             raise HsaError(f"{workdir.path} has no checkpoint yet")
-        stage = reached[-1]
+        stage = ([name for name in begun if step in saved_steps(workdir.checkpoints(name))] or begun)[-1]
     if stage not in system.stages:
         raise unknown("stage", stage, system.stages)
     return read_params(workdir.checkpoints(stage), step, bool(stage_settings(config, stage).average))

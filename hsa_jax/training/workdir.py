@@ -16,7 +16,7 @@ from typing import Any
 import filelock
 from ml_collections import ConfigDict
 
-from hsa_jax.config import flatten, general_name
+from hsa_jax.config import completed, flatten, general_name
 from hsa_jax.errors import HsaError
 from hsa_jax.files import replacing
 from hsa_jax.records import Decoding
@@ -89,8 +89,9 @@ class Workdir:
 
     @property
     def begun(self) -> set[str]:
-        """The stages that have a checkpoint."""
-        return {path.parent.name for path in self.path.glob("checkpoints/*/*") if path.name.isdigit()}
+        """The stages that have saved an update. Step 0 is only a copy of weights that a stage was given."""
+        steps = (path for path in self.path.glob("checkpoints/*/*") if path.name.isdigit())
+        return {path.parent.name for path in steps if int(path.name)}
 
     def owns(self, file: Path) -> bool:
         patterns = (self.manifest.name, self.metrics.name, "vocabulary.*", "checkpoints/**/*")
@@ -123,9 +124,7 @@ class Workdir:
 
     def read(self) -> Run:
         with self._manifest() as manifest:
-            config = ConfigDict(manifest["config"])
-            if manifest["format"] == 1:
-                _add_format_2_fields(config)
+            config = completed(ConfigDict(manifest["config"]))
             kind = VOCABULARIES[config.vocabulary.kind]
             vocabulary = kind((self.path / kind.filename).read_bytes())
             return Run(config, vocabulary, manifest["fingerprints"], manifest["min_length"])
@@ -144,10 +143,3 @@ class Workdir:
             yield manifest
         except (OSError, ValueError, KeyError, TypeError, AttributeError, RuntimeError) as error:
             raise HsaError(f"the workdir {self.path} is damaged: {type(error).__name__}: {error}") from error
-
-
-def _add_format_2_fields(config: ConfigDict) -> None:
-    """With the values under which a run of format 1 was trained."""
-    config.train.average = 0.0
-    if "pointer" in config.model:
-        config.model.update(output_size=0, scheduled_sampling=0.0)
