@@ -24,8 +24,8 @@ VARIANTS: dict[str, dict[str, Any]] = {
     "cpu": {
         "data": {"max_tokens": 640, "max_sentences": 32},
         "model": {"units": 128, "dropout": 0.15},
-        "train": {"batch_size": 32, "validate_every": 1000, "validation_size": 500},
-        "stages": {"likelihood": {"steps": 3000}, "self_critical": {"steps": 1200}},
+        "train": {"batch_size": 32, "validate_every": 1200, "validation_size": 500},
+        "stages": {"likelihood": {"steps": 6000}, "self_critical": {"steps": 900}},
     },
     # What `hsa demo` trains, on the synthetic corpus.
     "demo": {

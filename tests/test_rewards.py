@@ -23,9 +23,9 @@ def padded(sequences):
     return np.array([[*ids, *[0] * (width - len(ids))] for ids in sequences], np.int32)
 
 
-def rewards(formula, vocabulary, summaries, references, sources=None):
+def rewards(formula, vocabulary, summaries, references):
     reward = parse_reward(formula, None)
-    arrays = map(padded, (summaries, references, sources or references))
+    arrays = map(padded, (summaries, references, references))
     return np.asarray(jax.jit(jax.vmap(lambda *ids: reward(Sample(*ids, vocabulary))))(*arrays))
 
 
@@ -75,11 +75,10 @@ def test_copied_words_are_told_apart_and_from_the_unknown_word():
     np.testing.assert_allclose(found, [1, 0, 0.5])
 
 
-def test_faults():
-    a, b, c, d, e = LETTERS.encode(["a b c d e"])[0]
-    summaries = [[a, b, c, BREAK, c, d, e, STOP], [a, b, c, e], [STOP]]
-    arguments = LETTERS, summaries, [[a]] * 3, [[a, b, c, d, e]] * 3
-    np.testing.assert_allclose(rewards("splices", *arguments), [0, 0.5, 0])
+def test_recall_and_unfinished():
+    a, b, c = LETTERS.encode(["a b c"])[0]
+    arguments = LETTERS, [[a, a, a, BREAK, c, STOP], [b], [STOP]], [[a, a, b, c, STOP]] * 3
+    np.testing.assert_allclose(rewards("recall", *arguments), [0.75, 0.25, 0])
     np.testing.assert_allclose(rewards("unfinished", *arguments), [0, 1, 0])
 
 

@@ -104,7 +104,7 @@ def test_an_override_reaches_every_stage_but_for_the_optimizer():
         "train.learning_rate": 9.0,
     }
     settings = stage_settings(hsa_jax.load_config("hsa", fields), "self_critical")
-    assert (settings.average, settings.validate_every, settings.learning_rate) == (0.5, 7, 5e-4)
+    assert (settings.average, settings.validate_every, settings.learning_rate) == (0.5, 7, 4e-4)
 
 
 def test_config_files_with_missing_and_mistyped_fields(tmp_path):

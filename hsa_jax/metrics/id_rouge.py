@@ -1,4 +1,4 @@
-"""ROUGE F1 on the device, from 0 to 1, for one pair of id sequences that 0 pads at the end."""
+"""ROUGE on the device, from 0 to 1, for one pair of id sequences that 0 pads at the end."""
 
 import jax.numpy as jnp
 import numpy as np
@@ -9,9 +9,12 @@ _BITS = 32
 
 
 def rouge_n(summary: Integer[Array, " U"], reference: Integer[Array, " R"], n: int) -> Float[Array, ""]:
-    # Counts are clipped: an n-gram's k-th occurrence is a hit if the reference has at least k.
-    hits = _earlier_copies(summary, n) < same_ngrams(summary, reference, n).sum(-1)
-    return _f1(hits.sum(), ngram_count(summary, n), ngram_count(reference, n))
+    return _f1(_hits(summary, reference, n), _count(summary, n), _count(reference, n))
+
+
+def recall(summary: Integer[Array, " U"], reference: Integer[Array, " R"]) -> Float[Array, ""]:
+    """That of ROUGE-1."""
+    return _hits(summary, reference, 1) / jnp.maximum(_count(reference, 1), 1)
 
 
 def rouge_l(summary: Integer[Array, " U"], reference: Integer[Array, " R"]) -> Float[Array, ""]:
@@ -19,7 +22,7 @@ def rouge_l(summary: Integer[Array, " U"], reference: Integer[Array, " R"]) -> F
 
     M marks the word's places in the reference. V starts as all ones, and ends with a zero for each match.
     """
-    matches = jnp.pad(same_ngrams(summary, reference, 1), ((0, 0), (0, -len(reference) % _BITS)))
+    matches = jnp.pad(_same_ngrams(summary, reference, 1), ((0, 0), (0, -len(reference) % _BITS)))
     masks = (matches.reshape(len(summary), -1, _BITS) * 2 ** np.arange(_BITS, dtype=np.uint32)).sum(-1)
 
     def step(v: list[UInt32[Array, ""]], mask: UInt32[Array, " N"]) -> tuple[list[Array], None]:
@@ -33,15 +36,15 @@ def rouge_l(summary: Integer[Array, " U"], reference: Integer[Array, " R"]) -> F
 
     v = lax.scan(step, [~jnp.uint32(0)] * masks.shape[1], masks, unroll=4)[0]
     common = lax.population_count(~jnp.stack(v)).sum()
-    return _f1(common, ngram_count(summary, 1), ngram_count(reference, 1))
+    return _f1(common, _count(summary, 1), _count(reference, 1))
 
 
 def repeated_share(summary: Integer[Array, " U"], n: int) -> Float[Array, ""]:
     """The share of the n-grams that have occurred before."""
-    return (_earlier_copies(summary, n) > 0).sum() / jnp.maximum(ngram_count(summary, n), 1)
+    return (_earlier_copies(summary, n) > 0).sum() / jnp.maximum(_count(summary, n), 1)
 
 
-def same_ngrams(a: Integer[Array, " U"], b: Integer[Array, " R"], n: int) -> Bool[Array, "U R"]:
+def _same_ngrams(a: Integer[Array, " U"], b: Integer[Array, " R"], n: int) -> Bool[Array, "U R"]:
     """Whether the n-gram that starts at each place of `a` is the one at each place of `b`."""
     same = jnp.array(True)
     for offset in range(n):
@@ -50,12 +53,17 @@ def same_ngrams(a: Integer[Array, " U"], b: Integer[Array, " R"], n: int) -> Boo
     return same
 
 
-def ngram_count(ids: Integer[Array, " U"], n: int) -> Int[Array, ""]:
+def _count(ids: Integer[Array, " U"], n: int) -> Int[Array, ""]:
     return jnp.maximum((ids != 0).sum() - n + 1, 0)
 
 
+def _hits(summary: Integer[Array, " U"], reference: Integer[Array, " R"], n: int) -> Int[Array, ""]:
+    """Counts are clipped: an n-gram's k-th occurrence is a hit if the reference has at least k."""
+    return (_earlier_copies(summary, n) < _same_ngrams(summary, reference, n).sum(-1)).sum()
+
+
 def _earlier_copies(ids: Integer[Array, " U"], n: int) -> Int[Array, " U"]:
-    return jnp.tril(same_ngrams(ids, ids, n), -1).sum(-1)
+    return jnp.tril(_same_ngrams(ids, ids, n), -1).sum(-1)
 
 
 def _f1(hits: Integer[Array, ""], ours: Int[Array, ""], theirs: Int[Array, ""]) -> Float[Array, ""]:

@@ -13,7 +13,7 @@ from hsa_jax.errors import HsaError, unknown
 from hsa_jax.metrics import id_rouge
 from hsa_jax.text.vocabulary import Vocabulary
 from hsa_jax.text.word_ids import word_ids
-from hsa_jax.tokens import BREAK, STOP
+from hsa_jax.tokens import STOP
 
 
 @dataclass(frozen=True)
@@ -33,21 +33,13 @@ class Sample:
 Reward = Callable[[Sample], Float[Array, ""]]
 
 
-def _splices(sample: Sample) -> Float[Array, ""]:
-    """The share of the summary's tokens that do not follow the two before them anywhere in the source."""
-    summary = jnp.where(sample.summary > BREAK, sample.summary, 0)
-    trigrams = jnp.diagonal(id_rouge.same_ngrams(summary, summary, 3))
-    copied = id_rouge.same_ngrams(summary, sample.source, 3).any(-1)
-    return (trigrams & ~copied).sum() / jnp.maximum(trigrams.sum(), 1)
-
-
 BUILT_IN: dict[str, Reward] = {
     "rouge1": lambda s: id_rouge.rouge_n(s.words(s.summary), s.words(s.reference), 1),
     "rouge2": lambda s: id_rouge.rouge_n(s.words(s.summary), s.words(s.reference), 2),
     "rougeL": lambda s: id_rouge.rouge_l(s.words(s.summary), s.words(s.reference)),
+    "recall": lambda s: id_rouge.recall(s.words(s.summary), s.words(s.reference)),
     # Faults, to subtract.
     "repetition": lambda s: id_rouge.repeated_share(s.words(s.summary), 2),
-    "splices": _splices,
     "unfinished": lambda s: 1.0 - (s.summary == STOP).any(),
 }
 _TERM = r"([+-])\s*(?:((?:\d+\.?\d*|\.\d+)(?:e-?\d+)?)\s*\*\s*)?([^\W\d][\w.]*)\s*"
