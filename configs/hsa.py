@@ -25,7 +25,7 @@ VARIANTS: dict[str, dict[str, Any]] = {
         "data": {"max_tokens": 640, "max_sentences": 32},
         "model": {"units": 128, "dropout": 0.15},
         "train": {"batch_size": 32, "validate_every": 1200, "validation_size": 500},
-        "stages": {"likelihood": {"steps": 6000}, "self_critical": {"steps": 900}},
+        "stages": {"likelihood": {"steps": 6000}, "self_critical": {"steps": 600}},
     },
     # What `hsa demo` trains, on the synthetic corpus.
     "demo": {

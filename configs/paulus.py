@@ -22,7 +22,7 @@ VARIANTS: dict[str, dict[str, Any]] = {
     "cpu": {
         "model": {"units": 128, "dropout": 0.15},
         "train": {"batch_size": 32, "validate_every": 1200, "validation_size": 500},
-        "stages": {"likelihood": {"steps": 4800}, "self_critical": {"steps": 1200}},
+        "stages": {"likelihood": {"steps": 4800}, "self_critical": {"steps": 600}},
     },
     # The paper starts from 100-d GloVe: give that file as data.vectors. It states no number of steps. This is
     # its mixed objective; gamma 1 is RL alone, and 0 steps of self_critical leave likelihood alone.

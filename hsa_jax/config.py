@@ -37,15 +37,15 @@ SELF_CRITICAL = {
     "stages": {
         "self_critical": {
             "steps": 0,
-            "reward": "1.5*rouge1 + rouge2 + 0.5*rougeL + 0.15*recall - 0.5*repetition - 0.1*unfinished",
+            "reward": "1.5*rouge1 + rouge2 + 0.5*rougeL + 0.35*recall - 0.5*repetition - 0.1*unfinished",
             "samples": 4,
             "baseline": "mean",
-            "gamma": 0.995,
+            "gamma": 0.996,
             "train": {
                 "optimizer": "adam",
                 "learning_rate": 4e-4,
                 "average": 0.99,
-                "validate_every": 150,
+                "validate_every": 300,
                 "buckets": {"target": 1},
             },
         }
