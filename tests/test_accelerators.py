@@ -79,6 +79,7 @@ def test_bfloat16_trains_and_predicts_on_a_cpu(name, batch, units, tmp_path):
     """XLA picks its bfloat16 routines by shape, and some choices fail only when they run."""
     fields = {"compute.dtype": "bfloat16", "train.batch_size": batch, "model.units": units}
     fields |= {"train.steps": 3, "train.validation_size": 1, "data.limit": 70, "decoding.beam": 1 + batch % 2}
+    fields |= {"stages.self_critical.steps": 0} if name == "hsa" else {}  # paulus has the same stage
     hsa_jax.train(hsa_jax.load_config(f"{name}:tiny", fields), tmp_path)
     progress = read_progress(tmp_path / "checkpoints" / "likelihood")
     assert (progress.best_step, progress.skipped) == (3, 0)

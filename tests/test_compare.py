@@ -96,7 +96,9 @@ def test_paths_and_names_may_hold_equals_signs(hsa, run):
 
 
 def test_failed_predictions_are_counted(hsa, run, jsonl):
-    jsonl([{"id": record["id"], "error": "empty document"} for record in RECORDS], "failed.jsonl")
+    jsonl(
+        [{"id": record["id"], "summary": "", "error": "empty document"} for record in RECORDS], "failed.jsonl"
+    )
     _, out, log = hsa("compare", "failed.jsonl", "--references", "references.jsonl", "--json")
     assert json.loads(out)[0]["errors"] == 40
     assert "40 prediction(s) with an error" in log

@@ -97,9 +97,8 @@ def test_batch_mates_change_no_prediction(name, trained):
 
 
 def test_padding_and_devices_change_no_loss_or_gradient(name, trained):
-    model = hsa_jax.load(trained(name))
-    params = jax.device_get(model.params)
-    for task in model.system.stages.values():
+    for stage, task in hsa_jax.load(trained(name)).system.stages.items():
+        params = jax.device_get(hsa_jax.load(trained(name), stage).params)
 
         def total(params, batch, task=task):
             keys = jax.vmap(jax.random.key)(np.arange(len(batch["source"])))

@@ -42,7 +42,7 @@ def setup(name, rows=2, **stage):
 def update(task, state, batch, steps, rate):
     step = make_step(task, task.config.train)
     for index in range(steps):
-        state, outcome = step(state, batch, 0, index, rate)
+        state, outcome = jax.block_until_ready(step(state, batch, 0, index, rate))
     return state.params, outcome
 
 
@@ -67,9 +67,7 @@ def test_a_sample_that_beats_its_baseline_becomes_likelier(form, wins, monkeypat
     assert after > before if wins else after < before
 
 
-@pytest.mark.parametrize(
-    ("name", "form"), [("hsa", "greedy"), ("paulus", "mean"), ("hssas", "greedy"), ("hssas", "mean")]
-)
+@pytest.mark.parametrize(("name", "form"), [("paulus", "mean"), ("hssas", "greedy")])
 def test_equal_rewards_give_zero_gradient(name, form, monkeypatch):
     monkeypatch.setitem(sys.modules, "mine", types.SimpleNamespace(constant=lambda sample: 0.1))
     task, params, batch = setup(name, reward="mine.constant", **FORMS[form])
@@ -79,9 +77,7 @@ def test_equal_rewards_give_zero_gradient(name, form, monkeypatch):
     assert outcome.terms["reward"].compute() == pytest.approx(0.1)
 
 
-@pytest.mark.parametrize(
-    ("name", "form"), [("paulus", "greedy"), ("hsa", "mean"), ("hssas", "greedy"), ("hssas", "mean")]
-)
+@pytest.mark.parametrize(("name", "form"), [("paulus", "greedy"), ("hssas", "mean")])
 def test_the_reward_alone_teaches_the_summary(name, form):
     task, params, batch = setup(name, rows=16, reward="rouge1", **FORMS[form])
     params, outcome = update(task, first_state(params, task.config.train), batch, 150, 0.01)

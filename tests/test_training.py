@@ -116,7 +116,7 @@ def test_length_decoding_and_location_may_change(tmp_path, jsonl):
         data__train=jsonl(records("demo:train"), "moved.jsonl"),
         decoding__sentences=1,
     )
-    assert read_progress(Workdir(workdir).checkpoints("extraction")).step == 4
+    assert read_progress(Workdir(workdir).checkpoints("self_critical")).step == 4
     assert len(hsa_jax.load(workdir)("One came. Two left.").sentences) == 1
     assert list(workdir.glob("tensorboard/extraction/events.*"))
 
@@ -170,7 +170,10 @@ def test_the_vocabulary_comes_from_training_text_only(trained):
         (lambda path: (path / "run.json").write_text('{"format": 99}'), "format 99"),
         (lambda path: (path / "run.json").write_text("{"), "damaged"),
         (lambda path: shutil.rmtree(path / "checkpoints"), "no checkpoint"),
-        (lambda path: shutil.rmtree(next(path.glob("checkpoints/*/*/params"))), "damaged"),
+        (
+            lambda path: [shutil.rmtree(weights) for weights in path.glob("checkpoints/*/*/average")],
+            "damaged",
+        ),
     ],
 )
 def test_a_damaged_workdir_gets_a_message(trained, tmp_path, damage, message):
