@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# The ablation table of docs/results.md. No training takes over ten CPU minutes. Run it again to resume.
+# The ablation table of docs/results.md. Each training takes up to about ten CPU minutes. Run it again to resume.
 set -euo pipefail
 [ $# -eq 4 ] || { echo "usage: $0 TRAIN VALIDATION TEST FOLDER" >&2; exit 2; }
 training=$1 validation=$2 test=$3 folder=$4

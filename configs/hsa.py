@@ -1,8 +1,8 @@
-"""The flagship: the HSSAS encoder and head with the Paulus decoder, trained on extraction + likelihood.
+"""The flagship: the HSSAS encoder and head with the Paulus decoder. Extraction + likelihood, and then RL.
 
 hsa --config hsa:cpu --workdir DIR --config.data.train=PATHS --config.data.validation=PATHS
 
-`:cpu` takes under half an hour on two cores, and scores about 39 ROUGE-1 on CNN/DailyMail (docs/results.md).
+`:cpu` takes about 36 minutes on two cores, and scores about 40.7 ROUGE-1 on CNN/DailyMail (docs/results.md).
 """
 
 from typing import Any

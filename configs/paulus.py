@@ -1,8 +1,8 @@
-"""A pointer-generator with intra-attention, trained by likelihood: Paulus, Xiong and Socher (2017).
+"""A pointer-generator with intra-attention and self-critical RL: Paulus, Xiong and Socher (2017).
 
 hsa --config paulus:cpu --workdir DIR --config.data.train=PATHS --config.data.validation=PATHS
 
-`:cpu` is sized for about twenty minutes on two cores. It has no measured score yet.
+`:cpu` is sized for about 40 minutes on two cores. It has no measured score yet.
 """
 
 from typing import Any

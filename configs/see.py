@@ -2,7 +2,7 @@
 
 hsa --config see:cpu --workdir DIR --config.data.train=PATHS --config.data.validation=PATHS
 
-`:cpu` is sized for about an hour on two cores. docs/results.md has the scores of a much shorter run.
+`:cpu` is sized for about 40 minutes on two cores. docs/results.md has the scores of a much shorter run.
 """
 
 from typing import Any
