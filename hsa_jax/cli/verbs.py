@@ -63,14 +63,14 @@ def run_eval(args: Namespace) -> None:
 
 
 def run_score(args: Namespace) -> None:
-    examples = list(Corpus(args.references, summary_field=args.reference_field, needs=("summary",)))
+    examples = _references(args)
     predictions = read_predictions(args.predictions, args.prediction_field)
     print(json.dumps(evaluate(match(predictions, examples), examples)))
 
 
 def run_compare(args: Namespace) -> None:
     systems = comparison.group_runs(args.files)
-    examples = list(Corpus(args.references, summary_field=args.reference_field, needs=("summary",)))
+    examples = _references(args)
     rows = comparison.compare(systems, examples, args.prediction_field)
     print(json.dumps(rows) if args.json else comparison.table(rows, args.metric))
 
@@ -87,6 +87,10 @@ def run_demo(args: Namespace) -> None:
     for name, row in (("hsa", scores), ("lead-3", scores["baselines"]["lead"])):
         print(f"  {name:7}{row['rouge1']:.1f} / {row['rouge2']:.1f} / {row['rougeLsum']:.1f}")
     print(f"\nA synthetic article:\n{examples[0].document}\n\nThe model's summary:\n{predictions[0]}")
+
+
+def _references(args: Namespace) -> list[Example]:
+    return list(Corpus(args.references, summary_field=args.reference_field, needs=("summary",)))
 
 
 def _model(args: Namespace) -> Summarizer:

@@ -2,7 +2,7 @@
 
 import functools
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import jax
@@ -28,6 +28,10 @@ class DocumentTask:
 
     def network(self, rngs: nnx.Rngs) -> nnx.Module:
         return self.network_type(self.config, len(self.vocabulary), self.compute, rngs)
+
+    @property
+    def weights(self) -> Mapping[str, float]:
+        raise NotImplementedError
 
     def check(self) -> None:
         pass

@@ -23,7 +23,7 @@ from hsa_jax.data.features import DocumentFeaturizer
 from hsa_jax.layers.compute import NEVER, per_device
 from hsa_jax.models.generator import Generator
 from hsa_jax.protocols import Batch, Keys, Params
-from hsa_jax.tasks.base import NetworkType
+from hsa_jax.tasks.base import DocumentTask, NetworkType
 from hsa_jax.tasks.extract import Extract, extraction_loss
 from hsa_jax.tasks.generate import Generate
 from hsa_jax.tasks.rewards import Reward, Sample, parse_reward
@@ -46,11 +46,6 @@ class Critic:
         summary, reference, source = (jnp.zeros(length, jnp.int32) for length in self._lengths)
         return parse_reward(self.settings.reward, Sample(summary, reference, source, self.vocabulary))
 
-    def weights(self, supervised: Mapping[str, float]) -> dict[str, float]:
-        gamma = self.settings.gamma
-        mixed = {name: (1 - gamma) * weight for name, weight in supervised.items()}
-        return mixed | {"self_critical": gamma, "reward": 0.0}
-
     def terms(
         self, summaries: Int[Array, "B K U"], log_probs: Float[Array, "B N"], batch: Batch, divisor: Array
     ) -> dict[str, Average]:
@@ -72,17 +67,25 @@ class Critic:
         }
 
 
-class SelfCriticalGenerate(Generate):
-    def __init__(self, network_type: NetworkType, config: ConfigDict, vocabulary: Vocabulary) -> None:
-        super().__init__(network_type, config, vocabulary)
-        self.critic = Critic(config, self.featurizer, config.data.max_summary)
+class _SelfCritical(DocumentTask):
+    """Mixes the critic's terms into those of the supervised task that follows it among a class's bases."""
+
+    critic: Critic
 
     @property
     def weights(self) -> Mapping[str, float]:
-        return self.critic.weights(super().weights)
+        gamma = self.critic.settings.gamma
+        mixed = {name: (1 - gamma) * weight for name, weight in super().weights.items()}
+        return mixed | {"self_critical": gamma, "reward": 0.0}
 
     def check(self) -> None:
         _ = self.critic.reward
+
+
+class SelfCriticalGenerate(_SelfCritical, Generate):
+    def __init__(self, network_type: NetworkType, config: ConfigDict, vocabulary: Vocabulary) -> None:
+        super().__init__(network_type, config, vocabulary)
+        self.critic = Critic(config, self.featurizer, config.data.max_summary)
 
     def loss(self, params: Params, batch: Batch, keys: Keys) -> dict[str, Average]:
         network: Generator = self.bind(params)
@@ -103,7 +106,7 @@ class SelfCriticalGenerate(Generate):
         return terms | self.critic.terms(summaries, log_probs, batch, terms["likelihood"].count)
 
 
-class SelfCriticalExtract(Extract):
+class SelfCriticalExtract(_SelfCritical, Extract):
     """A summary is `data.oracle_sentences` sentences, drawn in turn by the softmax of the logits left."""
 
     def __init__(self, network_type: NetworkType, config: ConfigDict, vocabulary: Vocabulary) -> None:
@@ -112,13 +115,6 @@ class SelfCriticalExtract(Extract):
             self.featurizer, max_summary=config.stages.self_critical.max_summary
         )
         self.critic = Critic(config, self.featurizer, config.data.oracle_sentences * config.data.max_words)
-
-    @property
-    def weights(self) -> Mapping[str, float]:
-        return self.critic.weights(super().weights)
-
-    def check(self) -> None:
-        _ = self.critic.reward
 
     def loss(self, params: Params, batch: Batch, keys: Keys) -> dict[str, Average]:
         assert keys is not None
