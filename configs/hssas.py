@@ -9,7 +9,7 @@ from typing import Any
 
 from ml_collections import ConfigDict
 
-from hsa_jax.config import HIERARCHICAL, SELF_CRITICAL, TINY, defaults, select
+from hsa_jax.config import HIERARCHICAL, MINILM, PRETRAINED, SELF_CRITICAL, TINY, defaults, select
 
 BASE = {
     "data": {"max_tokens": 1024, "max_words": 50},
@@ -40,6 +40,13 @@ VARIANTS: dict[str, dict[str, Any]] = {
     "cpu": {
         "data": {"max_tokens": 768, "max_sentences": 40},
         "train": {"batch_size": 32, "validate_every": 600, "buckets": {"source": 3}},
+        "stages": {"extraction": {"steps": 2400}},
+    },
+    # `:cpu` on frozen sentence vectors, which take most of its time.
+    "minilm": {
+        "data": {"max_tokens": 768, "max_sentences": 40},
+        "model": {"pretrained": MINILM, "pooling": "opening"},
+        "train": {"batch_size": 32, "validate_every": 300, "buckets": {"source": 1}},
         "stages": {"extraction": {"steps": 2400}},
     },
     # The model that comes with the package. hsa_jax/bundled/README.md has its data and its command.
@@ -89,6 +96,7 @@ def get_config(variant: str = "") -> ConfigDict:
     return defaults(
         "hssas",
         HIERARCHICAL,
+        PRETRAINED,
         SELF_CRITICAL,
         BASE,
         TINY if variant == "tiny" else {},

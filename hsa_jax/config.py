@@ -13,7 +13,7 @@ from ml_collections import ConfigDict
 from ml_collections.config_dict import placeholder
 
 from hsa_jax.errors import HsaError, unknown
-from hsa_jax.records import ROUGE_NAMES, Decoding
+from hsa_jax.records import ROUGE_NAMES, SEGMENTATION_NAMES, Decoding
 
 _PACKAGE = Path(__file__).parent
 # configs/ is inside the package once installed, and beside it in a checkout.
@@ -31,6 +31,43 @@ POINTER: dict[str, dict[str, Any]] = {
 DECODER = {
     **POINTER,
     "model": {**POINTER["model"], "intra_temporal": True, "intra_decoder": True, "continuation": 0},
+}
+# A pretrained encoder takes the place of the word-level one once `model.pretrained` names it.
+PRETRAINED: dict[str, dict[str, Any]] = {
+    "model": {"pretrained": "", "finetune": False, "pooling": "mean"},
+    "train": {"pretrained_rate": 0.05},
+}
+MINILM = "sentence-transformers/all-MiniLM-L6-v2"
+# The embedding and the stacked encoder of the three ADL baselines; and the course's settings.
+ADL = {
+    "data": {"max_tokens": 400},
+    "vocabulary": {"kind": "folded", "size": 30_000},
+    "model": {"embedding": 300, "cell": "gru", "layers": 2},
+}
+ADL_PAPER = {
+    "vocabulary": {"size": 113_377},
+    "model": {"freeze_embedding": True},
+    "train": {
+        "learning_rate": 1e-3,
+        "schedule": "constant",
+        "warmup": 0.0,
+        "weight_decay": 0.0,
+        "patience": 0,
+    },
+}
+ADL_WRITER = {
+    "data": {"max_summary": 80},
+    "model": {**POINTER["model"], "pointer": False, "units": 150, "dropout": 0.25},
+    "train": {"batch_size": 64},
+    "stages": {"likelihood": {"steps": 11_000}},
+    "decoding": {"beam": 1, "max_length": 80},
+}
+ADL_WRITER_CPU = {  # one recipe for both, so that they differ in their decoders alone
+    "data": {"max_tokens": 96, "max_summary": 32},
+    "vocabulary": {"size": 16_000},
+    "model": {"embedding": 50, "units": 96, "dropout": 0.1},
+    "train": {"learning_rate": 4e-3, "validate_every": 1200, "buckets": {"source": 1, "target": 1}},
+    "stages": {"likelihood": {"steps": 6000}},
 }
 # A second stage, which is off until it is given steps. A system that extracts has its own reward.
 SELF_CRITICAL = {
@@ -165,10 +202,20 @@ def completed(config: ConfigDict) -> ConfigDict:
         config.train.accumulation = config.train.get("accumulation", 1)
         if "file" not in config.vocabulary:
             config.vocabulary.file = placeholder(str)
+        if config.system == "hssas":
+            for section, fields in PRETRAINED.items():
+                config[section].update(
+                    {name: value for name, value in fields.items() if name not in config[section]}
+                )
         if "pointer" in config.model:
             config.model.output_size = config.model.get("output_size", 0)
             config.model.scheduled_sampling = config.model.get("scheduled_sampling", 0.0)
     return config
+
+
+def segments(config: ConfigDict) -> bool:
+    """Whether the model learns sections, and not summaries."""
+    return "max_paragraphs" in config.data
 
 
 def flatten(tree: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
@@ -234,13 +281,15 @@ _CHOICES = {
     "vocabulary.kind": ("words", "folded", "subwords"),
     "model.head": ("structured", "dense"),
     "model.head_input": ("pooled", "sentence_lstm"),
+    "model.cell": ("lstm", "gru"),
     "model.output": ("tied", "narrow", "free"),
     "compute.dtype": ("auto", "float32", "bfloat16"),
     "compute.recurrence": ("auto", "fused", "hoisted", "kernel"),
-    "train.optimizer": ("adam", "adadelta", "adagrad"),
+    "train.optimizer": ("adam", "adadelta", "adagrad", "rmsprop"),
     "stages.*.baseline": ("greedy", "mean"),
     "train.schedule": ("cosine", "constant"),
-    "train.best_by": ROUGE_NAMES,
+    "model.encoder": ("mean", "cnn"),
+    "model.pooling": ("mean", "opening", "cls"),
 }
 _Range = tuple[str, Callable[[float], bool]]
 _POSITIVE: _Range = ("above 0", lambda value: 0 < value < math.inf)
@@ -255,6 +304,7 @@ _RANGES: dict[str, _Range] = {
     **dict.fromkeys(
         (
             "model.continuation",
+            "model.projection",
             "model.extraction_weight",
             "train.weight_decay",
             "train.patience",
@@ -272,10 +322,11 @@ _RANGES: dict[str, _Range] = {
 def check(config: ConfigDict) -> None:
     """Refuses values that cannot work, before any time is spent. A number is positive unless listed above."""
     Decoding(**config.decoding)
+    choices = _CHOICES | {"train.best_by": SEGMENTATION_NAMES if segments(config) else ROUGE_NAMES}
     for field, value in flatten(config.to_dict()):
         name = general_name(field)
-        if name in _CHOICES and value not in _CHOICES[name]:
-            raise unknown(field, value, _CHOICES[name])
+        if name in choices and value not in choices[name]:
+            raise unknown(field, value, choices[name])
         wanted, holds = _RANGES.get(name, _POSITIVE)
         if type(value) in (int, float) and not field.startswith("decoding.") and not holds(value):
             raise HsaError(f"{field} must be {wanted}, not {value}")
@@ -296,6 +347,14 @@ def check(config: ConfigDict) -> None:
         raise HsaError("give init_from or vocabulary.file, not both: each sets the vocabulary")
     if config.init_from and data.vectors:
         raise HsaError("give init_from or data.vectors, not both: each sets the embedding")
+    if config.model.get("pretrained") and (data.vectors or config.vocabulary.file):
+        raise HsaError(
+            "model.pretrained brings its own vocabulary and vectors: drop data.vectors and vocabulary.file"
+        )
+    if config.model.get("finetune") and not config.model.pretrained:
+        raise HsaError("model.finetune needs an encoder: give --config.model.pretrained=NAME")
+    if "cell" in config.model and config.model.freeze_embedding and not (data.vectors or config.init_from):
+        raise HsaError("a frozen embedding would stay random: give GloVe as --config.data.vectors=FILE")
     if "row_length" in data and (data.max_tokens % data.row_length or data.max_words > data.row_length):
         raise HsaError(
             f"data.row_length ({data.row_length}) must divide data.max_tokens ({data.max_tokens}) "

@@ -72,10 +72,14 @@ def too_long(what: str) -> HsaError:
     return HsaError(f"{what} is over the limit of {MAX_CHARACTERS:,} characters a document; split it")
 
 
-def read_text(path: Path | None) -> str:
-    """One document, from a file, a pipe or (for None) standard input. Each line break is one \\n."""
+def read_text(path: Path | None, newline: str | None = None) -> str:
+    """One document, from a file, a pipe or (for None) standard input. `newline` is as in `open`."""
     name = str(path or "standard input")
-    with reading(path) if path else io.TextIOWrapper(sys.stdin.buffer, **_TEXT) as file:
+    with (
+        reading(path, newline=newline)
+        if path
+        else io.TextIOWrapper(sys.stdin.buffer, newline=newline, **_TEXT) as file
+    ):
         text = check_text(file.read(MAX_CHARACTERS + 1), name)
     if len(text) > MAX_CHARACTERS:
         raise too_long(name)

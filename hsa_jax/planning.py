@@ -8,8 +8,9 @@ import numpy as np
 from ml_collections import ConfigDict
 
 from hsa_jax import buckets, systems
-from hsa_jax.config import stage_steps
+from hsa_jax.config import segments, stage_steps
 from hsa_jax.data.cache import build_vocabulary, prepare
+from hsa_jax.data.encoders import read_encoder
 from hsa_jax.data.formats.see import read_word_counts
 from hsa_jax.data.readers import Corpus
 from hsa_jax.errors import HsaError
@@ -26,7 +27,7 @@ log = logging.getLogger(__name__)
 
 def plan(config: ConfigDict, workdir: Workdir, held: ExitStack) -> tuple[Run, dict[str, str], list[Example]]:
     """The run; the cache key of each stage's data; the validation examples. `held` gets the lock."""
-    training, validation = _corpora(config.data)
+    training, validation = _corpora(config)
     files = {"data.vectors": config.data.vectors, "vocabulary.file": config.vocabulary.file}
     fingerprints = {"data.train": training.fingerprint(), "data.validation": validation.fingerprint()} | {
         field: digest(buckets.local(path)) if path else None for field, path in files.items()
@@ -43,7 +44,10 @@ def plan(config: ConfigDict, workdir: Workdir, held: ExitStack) -> tuple[Run, di
     tasks = _tasks_to_train(config, system, workdir)
     for task in tasks.values():
         task.check()
-    keys = {name: prepare(training, task.featurizer).key for name, task in tasks.items()}
+    keys = {
+        name: prepare(training, task.featurizer, getattr(task, "frozen", None)).key
+        for name, task in tasks.items()
+    }
     min_length = earlier.min_length if earlier else _min_length(examples, vocabulary)
     run = Run(config, vocabulary, fingerprints, min_length)
     system.predict({}, [], run.decoding)  # refuses settings that do not suit the system, before any step
@@ -51,12 +55,13 @@ def plan(config: ConfigDict, workdir: Workdir, held: ExitStack) -> tuple[Run, di
     return run, keys, examples
 
 
-def _corpora(data: ConfigDict) -> tuple[Corpus, Corpus]:
-    training = Corpus(data.train, data.document_field, data.summary_field, limit=data.limit)
+def _corpora(config: ConfigDict) -> tuple[Corpus, Corpus]:
+    data, needs = config.data, ("document",) if segments(config) else ("document", "summary")
+    training = Corpus(data.train, data.document_field, data.summary_field, needs, data.limit)
     if training.synthetic:
         log.info("The training data is the synthetic demo corpus.")
     if data.validation:
-        return training, Corpus(data.validation, data.document_field, data.summary_field)
+        return training, Corpus(data.validation, data.document_field, data.summary_field, needs)
     kept, held = training.hold_out()
     log.info(
         "No validation data was given, so %s of the %s training examples are held out.",
@@ -88,9 +93,9 @@ def _tasks_to_train(config: ConfigDict, system: System, workdir: Workdir) -> dic
 
 def _validation_examples(corpus: Corpus, size: int) -> list[Example]:
     """At most `size` usable examples, evenly spread, since files are often sorted by source or date."""
-    usable = np.array([bool(example.document.strip() and example.summary.strip()) for example in corpus])
+    usable = np.array([corpus.is_usable(example) for example in corpus])
     if not usable.any():
-        raise HsaError(f"no record of {corpus.paths} has both a document and a summary")
+        raise corpus.unusable()
     positions = np.flatnonzero(usable)
     chosen = set(positions[np.linspace(0, len(positions) - 1, min(size, len(positions))).round().astype(int)])
     log.info(
@@ -109,8 +114,12 @@ def _min_length(examples: Sequence[Example], vocabulary: Vocabulary) -> int:
 
 
 def _vocabulary(config: ConfigDict, training: Corpus) -> Vocabulary:
-    if config.init_from:  # its weights mean nothing under other ids
-        donor = trained_folder(config.init_from).read()
+    donor = trained_folder(config.init_from).read() if config.init_from else None
+    if config.model.get("pretrained"):
+        return _encoder(config, donor)
+    if donor:  # its weights mean nothing under other ids
+        if donor.config.model.get("pretrained"):
+            raise HsaError("init_from has a pretrained encoder: give the same one as model.pretrained")
         if donor.config.vocabulary.kind != config.vocabulary.kind:
             raise HsaError(
                 f"init_from needs vocabulary.kind={donor.config.vocabulary.kind}, as it was trained"
@@ -121,3 +130,17 @@ def _vocabulary(config: ConfigDict, training: Corpus) -> Vocabulary:
     if file:
         return kind.build(kind.count(read_word_counts(buckets.local(file))), size)
     return build_vocabulary(training, kind, size)
+
+
+def _encoder(config: ConfigDict, donor: Run | None) -> Vocabulary:
+    log.info("Reading the encoder %s.", config.model.pretrained)
+    encoder = read_encoder(config.model.pretrained)
+    if config.data.max_words > (most := encoder.architecture.positions):
+        raise HsaError(
+            f"the encoder reads at most {most} tokens, and data.max_words is {config.data.max_words}"
+        )
+    if donor and donor.vocabulary.tokens != encoder.tokens:
+        raise HsaError(f"init_from was not trained on the encoder {config.model.pretrained}")
+    if donor and donor.config.model.finetune and not config.model.finetune:
+        raise HsaError("init_from has fine-tuned its encoder, so this run needs model.finetune too")
+    return encoder.without_weights if config.model.finetune else encoder

@@ -9,7 +9,7 @@ Shapes use one alphabet throughout the package:
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, TypeAlias
 
@@ -27,6 +27,16 @@ Batch: TypeAlias = "Mapping[str, Int[Array, 'B N']]"  # on the devices
 Keys: TypeAlias = "Key[Array, 'B'] | None"  # one random key an example; None turns dropout off
 
 
+def as_params(arrays: Mapping[str, Any], separator: str = ".") -> Params:
+    """From arrays that are named by their paths. A list of layers has numbers for names."""
+    from flax.traverse_util import unflatten_dict
+
+    paths = (
+        tuple(int(part) if part.isdigit() else part for part in name.split(separator)) for name in arrays
+    )
+    return unflatten_dict(dict(zip(paths, arrays.values(), strict=True)))
+
+
 class Features(NamedTuple):
     arrays: Arrays | None  # None skips the example
     counts: Mapping[str, int]  # summed over the corpus, to report before training
@@ -40,6 +50,15 @@ class Featurizer(Protocol):
         """Everything that the arrays depend on, as JSON, for the cache key."""
 
     def __call__(self, example: Example) -> Features: ...
+
+
+class Finisher(Protocol):
+    """A step after the featurizer that needs the devices. A task may have one, as `frozen`."""
+
+    @property
+    def identity(self) -> object: ...
+
+    def __call__(self, examples: Iterable[Arrays]) -> Iterator[Arrays]: ...
 
 
 class Task(Protocol):
@@ -84,3 +103,4 @@ class System:
     # For a system that writes: the mean log-probability of a token of the references.
     likelihood: Callable[[Params, Sequence[Example]], float] | None = None
     explain: Callable[[Params, Sequence[Example], Decoding], list[Explanation]] | None = None  # for reports
+    segments: bool = False  # its predictions are sections, and not summaries

@@ -3,12 +3,22 @@
 import dataclasses
 import math
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 from hsa_jax.errors import HsaError, unknown
 
 ROUGE_NAMES = ("rouge1", "rouge2", "rougeL", "rougeLsum")
+SEGMENTATION_NAMES = ("pk", "windowdiff", "boundary_f1", "tag_accuracy", "depth_accuracy")
+ERROR_RATES = ("pk", "windowdiff")  # lower is better
 Span = tuple[int, int]  # [start, end) in characters
+
+
+class Section(NamedTuple):
+    """It runs until the next one starts."""
+
+    depth: int  # from 1
+    start: int  # its first paragraph, from 0
+    title: str = ""
 
 
 @dataclass(frozen=True)
@@ -18,27 +28,39 @@ class Example:
     id: str | int
     document: str
     summary: str = ""
+    # What a record may also say of its document:
+    bounds: tuple[Span, ...] | None = None  # where its sentences are
+    extract: int | None = None  # which of those is the summary
+    paragraphs: tuple[Span, ...] | None = None
+    sections: tuple[Section, ...] | None = None
 
 
 @dataclass(frozen=True)
 class Prediction:
-    """One output record. It prints as its summary."""
+    """One output record. It prints as its summary, or as the headings of its sections."""
 
     id: str | int
     summary: str = ""  # one sentence a line
     sentences: list[int] | None = None  # indices of the extracted sentences
-    spans: list[Span] | None = None  # where those sentences are in the document
+    spans: list[Span] | None = None  # where those sentences, or the sections, are in the document
     support: list[Span | None] | None = None  # for each word of `summary.split()`, where it was copied from
     truncated: bool | None = None  # True if the model did not reach the end of the document
     error: str | None = None
     unfinished: bool | None = None  # True if the summary was cut off at the length limit
     read: float | None = None  # the share of the text that the model read, if that was not all of it
+    sections: list[Section] | None = None
 
     def __str__(self) -> str:
-        return self.summary
+        return (
+            "\n".join(f"{'#' * s.depth} {s.title}" for s in self.sections) if self.sections else self.summary
+        )
 
     def to_record(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if value is not None}
+        record = {name: value for name, value in vars(self).items() if value is not None}
+        if self.sections:
+            del record["summary"]
+            record["sections"] = [section._asdict() for section in self.sections]
+        return record
 
 
 @dataclass(frozen=True)
@@ -73,6 +95,9 @@ class Decoding:
     length_penalty: float = _setting(float, 1.0, "rank beams by log-probability / length ** this", 0, 10)
     temperature: float = _setting(float, 0.0, "sample at this temperature; 0 searches", 0, 100)
     seed: int = _setting(int, 0, "seed for sampling", 0, 2**31 - 1)
+    boundary_bias: float = _setting(
+        float, 0.0, "for segmenting: above 0, more sections; below, fewer", -20, 20
+    )
 
     def __post_init__(self) -> None:
         for setting in dataclasses.fields(self):

@@ -12,6 +12,7 @@ from ml_collections import ConfigDict
 
 from hsa_jax import buckets, cluster, runtime, systems
 from hsa_jax.config import check, load_config, stage_settings, stage_steps
+from hsa_jax.data import vector_store
 from hsa_jax.data.batching import Batches
 from hsa_jax.data.cache import Dataset, from_leaders_cache
 from hsa_jax.errors import SharedError, TrainingInterrupted, memory_advice
@@ -52,7 +53,7 @@ def train(config: ConfigDict | str, workdir: str | os.PathLike[str]) -> None:
         with stop_requests():
             cluster.from_leader(held.close)
 
-    with ExitStack() as held, memory_advice(_TO_SAVE_MEMORY):
+    with ExitStack() as held, memory_advice(_TO_SAVE_MEMORY), vector_store.keeping():
         try:
             plain, keys, examples = cluster.from_leader(begin)
             datasets = {name: from_leaders_cache(key) for name, key in keys.items()}
@@ -92,6 +93,8 @@ def _train_stages(
         params = weights.random_params(system.stages[name], config.seed)
         if workdir.begun:
             return weights.warm_start(params, workdir.params(run))
+        if config.model.get("finetune"):
+            params = weights.with_encoder(params, config.model.pretrained, run.vocabulary)
         if config.init_from:
             return weights.warm_start(params, load(config.init_from).params)
         if config.data.vectors:

@@ -16,7 +16,7 @@ from flax import nnx
 import hsa_jax
 from hsa_jax import sharding, systems
 from hsa_jax.layers.compute import Compute
-from hsa_jax.layers.lstm import BiLSTM
+from hsa_jax.layers.rnn import BiLSTM
 from hsa_jax.records import Decoding
 from hsa_jax.text.vocabulary import WordVocabulary
 from hsa_jax.training.checkpoints import read_progress

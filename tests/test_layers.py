@@ -12,7 +12,7 @@ from hsa_jax.layers import pointer
 from hsa_jax.layers.attention import AttentionPool, intra_decoder, intra_temporal, temporal_step
 from hsa_jax.layers.compute import NEVER, Compute
 from hsa_jax.layers.dropout import dropout
-from hsa_jax.layers.lstm import LSTM, BiLSTM
+from hsa_jax.layers.rnn import LSTM, BiLSTM
 from hsa_jax.layers.softmax import target_log_probs
 
 FORMS = [Compute(dtype, form) for dtype in ("float32", "bfloat16") for form in ("fused", "hoisted")]

@@ -53,7 +53,17 @@ def _parser() -> argparse.ArgumentParser:
         metavar="FILE",
         help="text, Markdown, records or a folder; default: standard input",
     )
+    summarize.add_argument(
+        "--sections",
+        metavar="M",
+        help="a summary for each section, by this segmenter; or by the text's own, with `headings`",
+    )
     _add_model_options(summarize)
+
+    segment = verb("segment", "print a text as nested Markdown sections")
+    segment.add_argument("file", nargs="?", default="-", metavar="FILE", help="default: standard input")
+    _add_weights_options(segment, required=True, help="a workdir or an export of smarttab")
+    _add_decoding_options(segment, only="boundary_bias")
 
     train = verb(
         "train",
@@ -74,11 +84,15 @@ def _parser() -> argparse.ArgumentParser:
     ):
         predicting = verb(name, about)
         _add_model_options(predicting, output)
+        predicting.add_argument("--format", choices=("hsa", "adl"), default="hsa", help="of the predictions")
+        if name == "eval":
+            _add_scoring_option(predicting)
         _add_cluster_options(predicting)
 
     score = verb("score", "score any system's predictions, matched by id")
     score.add_argument("--predictions", required=True, metavar="FILE", help="JSON Lines")
     _add_reference_options(score)
+    _add_scoring_option(score)
 
     compare = verb(
         "compare",
@@ -95,6 +109,7 @@ def _parser() -> argparse.ArgumentParser:
     report.add_argument(
         "--examples", type=_count, default=5, metavar="N", help="articles shown in full; default: 5"
     )
+    report.add_argument("--figures", metavar="DIR", help="also save the histogram and heat maps here, as PNG")
 
     export = verb("export", "write a model as a small, self-contained folder")
     _add_weights_options(export, required=True, help="a workdir")
@@ -116,6 +131,11 @@ def _add_reference_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--references", required=True, metavar="PATHS", help=_PATHS)
     parser.add_argument("--prediction-field", metavar="NAME", help="default: summary")
     parser.add_argument("--reference-field", metavar="NAME", help="default: summary, highlights or abstract")
+
+
+def _add_scoring_option(parser: argparse.ArgumentParser) -> None:
+    about = "adl: as that course scores, unstemmed, with mean and std"
+    parser.add_argument("--scoring", choices=("hsa", "adl"), default="hsa", help=about)
 
 
 def _count(text: str) -> int:
@@ -159,8 +179,12 @@ def _add_model_options(parser: argparse.ArgumentParser, output: str | None = Non
         parser.add_argument("--input", required=True, metavar="PATHS", help=_PATHS)
         parser.add_argument("--output", metavar="FILE", help=output)
     _add_field_options(parser)
+    _add_decoding_options(parser)
+
+
+def _add_decoding_options(parser: argparse.ArgumentParser, only: str | None = None) -> None:
     group = parser.add_argument_group("decoding (by default, the model's own settings)")
-    for setting in dataclasses.fields(Decoding):
+    for setting in (field for field in dataclasses.fields(Decoding) if only in (None, field.name)):
         flag, kind, about = (
             f"--{setting.name.replace('_', '-')}",
             setting.metadata["kind"],

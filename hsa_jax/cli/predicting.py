@@ -1,6 +1,7 @@
 """What the verbs that run a model share: loading it, counting what it left out, and writing safely."""
 
 import dataclasses
+import json
 import logging
 from argparse import Namespace
 from collections.abc import Iterable, Iterator
@@ -13,6 +14,7 @@ from tqdm import tqdm
 from hsa_jax import buckets, cluster
 from hsa_jax.data.readers import Corpus
 from hsa_jax.errors import HsaError
+from hsa_jax.evaluation import adl
 from hsa_jax.evaluation.summarizer import Summarizer
 from hsa_jax.files import replacing
 from hsa_jax.loading import load, locate
@@ -22,7 +24,7 @@ log = logging.getLogger(__name__)
 
 
 def chosen_model(args: Namespace) -> Summarizer:
-    given = {setting.name: getattr(args, setting.name) for setting in dataclasses.fields(Decoding)}
+    given = {setting.name: getattr(args, setting.name, None) for setting in dataclasses.fields(Decoding)}
     settings = {name: value for name, value in given.items() if value is not None}
     model = load(args.model, args.stage, args.step)
     return dataclasses.replace(model, decoding=model.decoding.override(**settings))
@@ -47,6 +49,16 @@ def predict(model: Summarizer, examples: Iterable[Example]) -> Iterator[Predicti
         )
     if errors:
         log.warning("%d of %d records have no text; their rows carry an error.", errors, count)
+
+
+def lines(predictions: Iterable[Prediction], format: str, model: Summarizer) -> Iterator[str]:
+    """The predictions as JSON Lines."""
+    if format == "hsa":
+        return (json.dumps(prediction.to_record()) + "\n" for prediction in predictions)
+    if model.system.segments:
+        raise HsaError("--format adl holds summaries, and this model finds sections")
+    extracts = model.decoding.extractive or not model.system.likelihood
+    return (json.dumps(adl.to_record(prediction, extracts)) + "\n" for prediction in predictions)
 
 
 @contextmanager

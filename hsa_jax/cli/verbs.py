@@ -8,16 +8,19 @@ import tempfile
 from argparse import Namespace
 from contextlib import nullcontext
 from pathlib import Path
+from typing import Any
 
-from hsa_jax import cluster, runtime
+from hsa_jax import buckets, cluster, runtime
 from hsa_jax.cli.imports import import_module
-from hsa_jax.cli.predicting import chosen_model, output, predict, spare
+from hsa_jax.cli.predicting import chosen_model, lines, output, predict, spare
+from hsa_jax.cli.segmenting import segment
 from hsa_jax.cli.summarizing import summarize
 from hsa_jax.data.readers import Corpus
 from hsa_jax.errors import HsaError
-from hsa_jax.evaluation import comparison
+from hsa_jax.evaluation import adl, comparison
 from hsa_jax.evaluation.evaluator import evaluate, readability_scores, require_references
 from hsa_jax.evaluation.matching import match, read_predictions
+from hsa_jax.evaluation.sections import require_sections
 from hsa_jax.loading import export, load, locate
 from hsa_jax.records import Example
 
@@ -46,41 +49,58 @@ def run_summarize(args: Namespace) -> None:
     summarize(args)
 
 
+def run_segment(args: Namespace) -> None:
+    segment(args)
+
+
 def run_predict(args: Namespace) -> None:
     corpus = Corpus(args.input, args.document_field, args.summary_field, needs=("document",))
     with output(args, corpus) as file:
-        for prediction in predict(chosen_model(args), cluster.stream_from_leader(corpus, 1024)):
+        model = chosen_model(args)
+        for line in lines(predict(model, cluster.stream_from_leader(corpus, 1024)), args.format, model):
             if cluster.leads():
-                print(json.dumps(prediction.to_record()), file=file or sys.stdout)
+                (file or sys.stdout).write(line)
 
 
 def run_eval(args: Namespace) -> None:
-    corpus = Corpus(args.input, args.document_field, args.summary_field)
+    model = chosen_model(args)
+    segments = model.system.segments
+    if segments and "adl" in (args.scoring, args.format):
+        raise HsaError("ADL's format and scoring are for summaries, and this model finds sections")
+    needs = ("document",) if segments else ("document", "summary")
+    corpus = Corpus(args.input, args.document_field, args.summary_field, needs)
     examples = list(cluster.stream_from_leader(corpus, 1024))
-    cluster.from_leader(lambda: require_references(examples))
+    cluster.from_leader(lambda: (require_sections if segments else require_references)(examples))
     with output(args, corpus) as file:
-        model = chosen_model(args)
         predictions = list(predict(model, examples))
         if file:
-            file.writelines(json.dumps(prediction.to_record()) + "\n" for prediction in predictions)
+            file.writelines(lines(predictions, args.format, model))
 
-    def print_scores() -> None:
-        scores = evaluate(predictions, examples, baselines=True) | readability_scores(
-            model, predictions, examples
-        )
-        if model.system.stages:
-            scores["settings"]["decoding"] = dataclasses.asdict(model.decoding)
+    def scores() -> dict[str, Any]:
+        if args.scoring == "adl":
+            return adl.course_scores(predictions, examples)
+        scores = evaluate(predictions, examples, baselines=True)
+        if segments:
+            scores["settings"]["decoding"] = {"boundary_bias": model.decoding.boundary_bias}
+        else:
+            scores |= readability_scores(model, predictions, examples)
+            if model.system.stages:
+                scores["settings"]["decoding"] = dataclasses.asdict(model.decoding)
         if corpus.synthetic:
             scores["settings"]["data"] = "synthetic"
-        print(json.dumps(scores))
+        return scores
 
-    cluster.from_leader(print_scores)
+    cluster.from_leader(lambda: print(json.dumps(scores())))
 
 
 def run_score(args: Namespace) -> None:
-    examples = _references(args, Corpus(args.predictions).files)
     predictions = read_predictions(args.predictions, args.prediction_field)
-    print(json.dumps(evaluate(match(predictions, examples), examples)))
+    segments = args.scoring != "adl" and any(getattr(row, "sections", None) for row in predictions)
+    examples = _references(args, Corpus(args.predictions).files, "document" if segments else "summary")
+    if args.scoring == "adl":  # the course joins sentences with nothing between them
+        print(json.dumps(adl.course_scores(match(predictions, examples, separator=""), examples)))
+    else:
+        print(json.dumps(evaluate(match(predictions, examples), examples)))
 
 
 def run_compare(args: Namespace) -> None:
@@ -95,7 +115,7 @@ def run_export(args: Namespace) -> None:
 
 
 def run_report(args: Namespace) -> None:
-    from hsa_jax.report.page import page
+    from hsa_jax.report.page import Report
 
     corpus = Corpus(args.input, args.document_field, args.summary_field, needs=("document",))
     examples = list(corpus)
@@ -103,7 +123,12 @@ def run_report(args: Namespace) -> None:
         model, folder = chosen_model(args), locate(args.model)
         # Only the model's name: a page gets passed on, and a path says who and where.
         name, logged = (folder.path.resolve().name, folder.logged()) if folder else (args.model, [])
-        html = page(name, model, logged, examples, list(predict(model, examples)), args.examples)
+        report = Report(model, examples, list(predict(model, examples)), args.examples)
+        if args.figures:
+            with buckets.uploading(args.figures) as figures:
+                saved = report.save_figures(figures)
+            print(f"Saved {len(saved)} figure(s) in {args.figures}.", file=sys.stderr)
+        html = report.page(name, logged)
         if file:
             file.write(html)
         else:
@@ -136,8 +161,8 @@ def run_demo(args: Namespace) -> None:
     print(f"\nA synthetic article:\n{examples[0].document}\n\nThe model's summary:\n{predictions[0]}")
 
 
-def _references(args: Namespace, predictions: list[Path]) -> list[Example]:
-    corpus = Corpus(args.references, summary_field=args.reference_field, needs=("summary",))
+def _references(args: Namespace, predictions: list[Path], needs: str = "summary") -> list[Example]:
+    corpus = Corpus(args.references, summary_field=args.reference_field, needs=(needs,))
     # A folder or a glob can take in the predictions, which would then be scored against themselves.
     if args.prediction_field == args.reference_field:
         found = {file.resolve() for file in corpus.files if Path(args.references) != file}

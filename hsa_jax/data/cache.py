@@ -5,25 +5,27 @@ import functools
 import hashlib
 import json
 import shutil
+import sys
 import tempfile
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
 from filelock import FileLock
 from jaxtyping import Int
+from tqdm import tqdm
 
 from hsa_jax import cluster
 from hsa_jax.data.readers import Corpus
 from hsa_jax.errors import HsaError
 from hsa_jax.files import cache_folder
-from hsa_jax.parallel import map_chunks
-from hsa_jax.protocols import Arrays, Featurizer
+from hsa_jax.parallel import chunks, map_chunks
+from hsa_jax.protocols import Arrays, Featurizer, Finisher
 from hsa_jax.records import Example
 from hsa_jax.text.vocabulary import Vocabulary
 
-_VERSION = 2  # raise it whenever the same text and settings would give other features
+_VERSION = 3  # raise it whenever the same text and settings would give other features
 _BLOCK = 8_000_000  # bytes sent to other hosts at a time
 _MOST_DISTINCT_WORDS = 1_000_000  # beyond this the rarer half is forgotten, which bounds memory
 
@@ -67,19 +69,38 @@ def build_vocabulary(corpus: Corpus, kind: type[Vocabulary], size: int) -> Vocab
     return kind((_cached([corpus.fingerprint(), kind.filename, size], write) / kind.filename).read_bytes())
 
 
-def prepare(corpus: Corpus, featurizer: Featurizer) -> Dataset:
+def prepare(corpus: Corpus, featurizer: Featurizer, finisher: Finisher | None = None) -> Dataset:
     def write(folder: Path) -> None:
         counts = Counter[str]()
-        for columns, chunk_counts in map_chunks(functools.partial(_featurize, featurizer), corpus):
-            counts.update(chunk_counts)
-            for name, column in columns.items():
-                with (folder / name).open("ab") as file:
-                    file.write(column.astype(np.int32).tobytes())
+
+        def featurized() -> Iterator[Arrays]:
+            for kept, chunk_counts in map_chunks(functools.partial(_featurize, featurizer), corpus):
+                counts.update(chunk_counts)
+                yield from kept
+
+        stream: Iterable[Arrays] = featurized()
+        if finisher:  # slow enough to need a sign of life
+            pause = 0.2 if sys.stderr.isatty() else 30
+            stream = tqdm(
+                finisher(stream), "encoding", unit=" texts", leave=False, mininterval=pause, smoothing=0
+            )
+        for examples in chunks(stream, 500):
+            _append(folder, examples)
         if not counts["kept"]:
-            raise HsaError(f"no record of {corpus.paths} has both a document and a summary")
+            raise corpus.unusable()
         (folder / "counts.json").write_text(json.dumps(counts))
 
-    return Dataset(_cached([corpus.fingerprint(), featurizer.identity], write))
+    return Dataset(
+        _cached([corpus.fingerprint(), featurizer.identity, finisher and finisher.identity], write)
+    )
+
+
+def _append(folder: Path, examples: Sequence[Arrays]) -> None:
+    for name in examples[0]:
+        own = [arrays[name] for arrays in examples]
+        for kind, column in (("values", np.concatenate(own)), ("lengths", np.array(list(map(len, own))))):
+            with (folder / f"{name}.{kind}").open("ab") as file:
+                file.write(column.astype(np.int32).tobytes())
 
 
 def from_leaders_cache(key: str) -> Dataset:
@@ -114,18 +135,13 @@ def _count_words(kind: type[Vocabulary], examples: Sequence[Example]) -> Counter
     return kind.count(runs)
 
 
-def _featurize(featurizer: Featurizer, examples: Sequence[Example]) -> tuple[Arrays, Counter[str]]:
-    """What to append to each file, and the counts."""
+def _featurize(featurizer: Featurizer, examples: Sequence[Example]) -> tuple[list[Arrays], Counter[str]]:
     kept, counts = [], Counter[str]()
     for features in map(featurizer, examples):
         counts.update(features.counts)
         if features.arrays is not None:
             kept.append(features.arrays)
-    columns = {}
-    for name in kept[0] if kept else ():
-        columns[f"{name}.values"] = np.concatenate([arrays[name] for arrays in kept])
-        columns[f"{name}.lengths"] = np.array([len(arrays[name]) for arrays in kept])
-    return columns, counts
+    return kept, counts
 
 
 def _cached(key: object, write: Callable[[Path], None]) -> Path:

@@ -1,16 +1,19 @@
-"""A synthetic news corpus, generated from a seed, for the demo and the tests.
+"""Synthetic news, and town guides in sections, generated from a seed, for the demo and the tests.
 
 Each article hides two facts among filler. Its summary rewords them, so a model has to find the right
 sentences, copy names that it has never seen, and write a few words of its own.
 """
 
 import random
+import re
 from collections.abc import Iterator
+from typing import Any
 
 from hsa_jax.errors import unknown
 
 PREFIX = "demo:"
 SPLITS = {"train": 2000, "validation": 64, "test": 200}
+SPLITS |= {"sections-train": 400, "sections-validation": 32, "sections-test": 50}
 
 _SYLLABLES = "ba bel cor da den fi gal hol ja ka lin lo mar mi nor ol pe ra ros sa ta tor ul ven wi".split()  # noqa: SIM905
 _CHOICES = {
@@ -56,16 +59,46 @@ _FILLER = (
     "The nearest railway station is in {town}.",
     "This report was edited by {name}.",
 )
+_TOPICS = {
+    "harbour": ("ferries", "cranes", "docks", "trawlers", "warehouses"),
+    "climate": ("frost", "drizzle", "fog", "gales", "sunshine"),
+    "market": ("cheese", "spices", "apples", "pottery", "wool"),
+    "museum": ("paintings", "fossils", "coins", "maps", "statues"),
+    "railway": ("platforms", "tunnels", "signals", "sidings", "viaducts"),
+}
 
 
-def records(name: str) -> Iterator[dict[str, str]]:
-    """The records of `demo:train`, `demo:validation` or `demo:test`."""
+def records(name: str) -> Iterator[dict[str, Any]]:
+    """The records of a name such as `demo:train` or `demo:sections-test`."""
     split = name.removeprefix(PREFIX)
     if split not in SPLITS:
         raise unknown("demo split", split, SPLITS)
     for index in range(SPLITS[split]):
         record_id = f"synthetic-{split}-{index}"
-        yield {"id": record_id, **_article(random.Random(record_id))}
+        yield {
+            "id": record_id,
+            **(_guide if split.startswith("sections") else _article)(random.Random(record_id)),
+        }
+
+
+def words() -> list[str]:
+    """The lower-cased words that the corpus is made from, and the pieces of its names."""
+    texts = (_STORIES, _FILLER, _CHOICES, _TOPICS, _SYLLABLES)
+    return sorted({*re.findall("[a-z]+", str(texts).lower()), *(f"##{piece}" for piece in _SYLLABLES)})
+
+
+def _guide(rng: random.Random) -> dict[str, object]:
+    """A town's guide. A section keeps to one topic, and a subsection's opening says that it is one."""
+    paragraphs: list[str] = []
+    sections = []
+    for topic in rng.sample(list(_TOPICS), rng.randint(2, 4)):
+        for depth in range(1, rng.randint(2, 3)):
+            sections.append({"title": topic.title(), "depth": depth, "start": len(paragraphs)})
+            for index in range(rng.randint(1, 4)):
+                opening = "Also," if index else "First," if depth == 1 else "In detail,"
+                a, b = rng.sample(_TOPICS[topic], 2)
+                paragraphs.append(f"{opening} the {topic} of {_facts(rng)['town']} has {a} and {b}.")
+    return {"paragraphs": paragraphs, "sections": sections}
 
 
 def _article(rng: random.Random) -> dict[str, str]:

@@ -19,7 +19,7 @@ from hsa_jax.data.labels import oracle
 from hsa_jax.data.packing import place
 from hsa_jax.protocols import Arrays, Features
 from hsa_jax.records import Example, Span
-from hsa_jax.text.sentences import sentence_spans, sentence_texts, summary_sentences
+from hsa_jax.text.sentences import quotable, sentence_spans, sentence_texts, summary_sentences
 from hsa_jax.text.vocabulary import Vocabulary
 from hsa_jax.tokens import BREAK, STOP, UNKNOWN
 
@@ -62,6 +62,7 @@ class DocumentFeaturizer:
     row_length: int
     max_summary: int  # 0 for no target
     oracle_sentences: int  # 0 for no labels
+    given_labels: bool = False  # a record's own choice of sentence comes before the oracle's
 
     @classmethod
     def from_config(cls, vocabulary: Vocabulary, data: ConfigDict) -> Self:
@@ -74,6 +75,7 @@ class DocumentFeaturizer:
             row_length=data.get("row_length", 0),
             max_summary=data.get("max_summary", 0),
             oracle_sentences=data.get("oracle_sentences", 0),
+            given_labels=data.get("given_labels", False),
         )
 
     @property
@@ -83,7 +85,7 @@ class DocumentFeaturizer:
     def __call__(self, example: Example) -> Features:
         if not example.document.strip() or not example.summary.strip():
             return Features(None, {"skipped": 1})
-        source = self.read(example.document)
+        source = self.read(example.document, example.bounds)
         arrays, tokens = dict(source.arrays), source.arrays["source"]
         counts = {
             "kept": 1,
@@ -94,15 +96,15 @@ class DocumentFeaturizer:
         }
         if self.oracle_sentences:
             arrays["labels"] = np.zeros(len(source.texts), np.int32)
-            arrays["labels"][oracle(source.texts, example.summary, self.oracle_sentences)] = 1
+            arrays["labels"][self._chosen(example, source)] = 1
         if self.max_summary:
             target = self._target(example.summary, source.extended)
             arrays["target"] = np.array(target[: self.max_summary], np.int32)  # a cut target has no STOP
             counts["truncated summaries"] = int(len(target) > self.max_summary)
         return Features(arrays, counts)
 
-    def read(self, document: str) -> Source:
-        spans = sentence_spans(document)
+    def read(self, document: str, bounds: Sequence[Span] | None = None) -> Source:
+        spans = quotable(document, bounds).spans if bounds else sentence_spans(document)
         texts = sentence_texts(document, spans[: self.max_sentences])
         sentences = self._encode_leading(texts)
         lengths = [min(len(ids), self.max_words) for ids in sentences]
@@ -142,6 +144,12 @@ class DocumentFeaturizer:
                 places.pop()  # the next window reads it whole
             yield Window(self._arrays(read, places), repeated, places[repeated:], _HANDICAP if start else 0.0)
             start += len(places) - repeated
+
+    def _chosen(self, example: Example, source: Source) -> list[int]:
+        if self.given_labels and example.bounds and example.extract is not None:
+            start, end = example.bounds[example.extract]
+            return [j for j, span in enumerate(source.spans) if start <= span[0] < end]
+        return oracle(source.texts, example.summary, self.oracle_sentences)
 
     def _arrays(self, sentences: Sequence[list[int]], places: Sequence[range]) -> Arrays:
         size = max(1, *(positions.stop for positions in places))

@@ -1,6 +1,9 @@
 """A record as a file holds it, and which of its fields make an example."""
 
 import contextlib
+import dataclasses
+import itertools
+import json
 import math
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
@@ -8,10 +11,27 @@ from typing import Any
 
 from hsa_jax.errors import HsaError
 from hsa_jax.files import MAX_CHARACTERS, too_long
-from hsa_jax.records import Example
+from hsa_jax.records import Example, Section, Span
 
 # Part of every fingerprint: another name here would stop saved runs from resuming.
 FIELDS = {"document": ("document", "article", "text"), "summary": ("summary", "highlights", "abstract")}
+
+
+def is_whole(value: Any, least: Any = -math.inf, most: float = math.inf) -> bool:
+    """pandas writes 7 as 7.0 once its column has had a gap."""
+    whole = type(value) is int or (type(value) is float and value.is_integer())
+    return whole and least <= value <= most
+
+
+def to_fields(example: Example) -> dict[str, Any]:
+    """A record that reads back as the example."""
+    text: dict[str, Any] = {"document": example.document}
+    if example.paragraphs:
+        text = {"paragraphs": [example.document[start:end] for start, end in example.paragraphs]}
+    sections = example.sections and [section._asdict() for section in example.sections]
+    extra = {"sent_bounds": example.bounds, "extractive_summary": example.extract, "sections": sections}
+    given = {name: value for name, value in extra.items() if value is not None}
+    return {"id": example.id, **text, "summary": example.summary, **given}
 
 
 @dataclass(frozen=True)
@@ -24,6 +44,8 @@ class Record:
     def find(self, names: Sequence[str]) -> str | None:
         """The field that has the first of `names`, whatever its case."""
         folded = {str(name).strip().lower(): name for name in self.fields}
+        if names == FIELDS["document"]:
+            names = (*names, "paragraphs")
         found = (name if name in self.fields else folded.get(name.lower()) for name in names)
         return next((name for name in found if name is not None), None)
 
@@ -74,7 +96,80 @@ class Record:
         for role, separator in (("document", "\n\n"), ("summary", "\n")):
             with contextlib.nullcontext() if role in needs else contextlib.suppress(HsaError):
                 texts[role] = self.text(names[role], separator)
-        return Example(self.id(position), **texts)
+        example = Example(self.id(position), texts["document"], texts["summary"])
+        # Offsets and indices are about the usual text, and not about a field that the user chose instead.
+        if example.document.strip() and self.find(names["document"]) == self.find(FIELDS["document"]):
+            with contextlib.nullcontext() if "document" in needs else contextlib.suppress(HsaError):
+                bounds = self._bounds(example.document)
+                return dataclasses.replace(
+                    example,
+                    bounds=bounds,
+                    extract=self._extract(len(bounds)) if bounds else None,
+                    paragraphs=self._paragraphs(),
+                    sections=self.sections(),
+                )
+        return example
+
+    def structure(self, name: str) -> Any:
+        """A value that is not text. A table's cell holds it as JSON."""
+        value = self.value([name])
+        with contextlib.suppress(ValueError, RecursionError):
+            return json.loads(value.strip() or "null") if isinstance(value, str) else value
+        return value
+
+    def sections(self) -> tuple[Section, ...] | None:
+        """None unless the field is ours: other corpora use its name for titles or for text."""
+        items = self.structure("sections")
+        if not isinstance(items, list) or not any(
+            isinstance(i, Mapping) and "depth" in i and "start" in i for i in items
+        ):
+            return None
+        sections: list[Section] = []
+        for item in items:
+            depth, start = (
+                (item.get("depth"), item.get("start")) if isinstance(item, Mapping) else (None, None)
+            )
+            if not (is_whole(depth, 1) and is_whole(start, sections[-1].start if sections else 0)):
+                raise HsaError(
+                    f"{self.where}: each of 'sections' needs a depth from 1, and a start from 0 that is not "
+                    f"before the one above it; found {str(item)[:100]}"
+                )
+            sections.append(Section(int(item["depth"]), int(item["start"]), str(item.get("title") or "")))
+        return tuple(sections)
+
+    def _paragraphs(self) -> tuple[Span, ...] | None:
+        if self.find(FIELDS["document"]) != self.find(["paragraphs"]):
+            return None
+        if not isinstance(texts := self.value(["paragraphs"]), list):
+            return None
+        starts = itertools.accumulate((len(text) + 2 for text in texts), initial=0)
+        return tuple((start, start + len(text)) for start, text in zip(starts, texts, strict=False))
+
+    def _bounds(self, document: str) -> tuple[Span, ...] | None:
+        if not (pairs := self.structure("sent_bounds")):
+            return None
+        bounds: list[Span] = []
+        for pair in pairs if isinstance(pairs, list) else [pairs]:
+            start: Any
+            end: Any
+            start, end = pair if isinstance(pair, list | tuple) and len(pair) == 2 else (None, None)
+            if not (is_whole(start, bounds[-1][1] if bounds else 0) and is_whole(end, start, len(document))):
+                raise HsaError(
+                    f"{self.where}: 'sent_bounds' must be [start, end] pairs in order, within the text's "
+                    f"{len(document):,} characters; found {str(pair)[:100]}"
+                )
+            bounds.append((int(start), int(end)))
+        return tuple(bounds) if any(document[start:end].strip() for start, end in bounds) else None
+
+    def _extract(self, sentences: int) -> int | None:
+        if (index := self.structure("extractive_summary")) is None:
+            return None
+        if not is_whole(index, 0, sentences - 1):
+            raise HsaError(
+                f"{self.where}: 'extractive_summary' must be the index of one of the {sentences} "
+                f"'sent_bounds', not {str(index)[:100]}"
+            )
+        return int(index)
 
     def _place(self, names: Sequence[str]) -> str:
         return f"{self.where}: {self.find(names)!r}"

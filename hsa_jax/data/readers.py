@@ -15,6 +15,7 @@ from hsa_jax.data.paths import expand
 from hsa_jax.data.sources import Source, find_sources
 from hsa_jax.errors import HsaError
 from hsa_jax.records import Example
+from hsa_jax.text.outline import outline
 
 __all__ = ["FIELDS", "Corpus", "Record", "Share", "expand"]
 
@@ -28,6 +29,19 @@ class Corpus:
     summary_field: str | None = None
     needs: tuple[str, ...] = ("document", "summary")  # a file in which no record has one of these is refused
     limit: int | None = None
+
+    def is_usable(self, example: Example) -> bool:
+        """For training. A corpus that needs no summaries is one of sections."""
+        if not example.document.strip():
+            return False
+        return bool(example.summary.strip() if "summary" in self.needs else outline(example).sections)
+
+    def unusable(self) -> HsaError:
+        return HsaError(f"no record of {self.paths} has both a document and {self._target}")
+
+    @property
+    def _target(self) -> str:
+        return "a summary" if "summary" in self.needs else "sections or headings"
 
     @property
     def names(self) -> dict[str, Sequence[str]]:
@@ -57,11 +71,11 @@ class Corpus:
     def hold_out(self) -> tuple["Share", "Share"]:
         """Training and validation data. A document's side depends only on the texts in the corpus."""
         self._require_regular_files()
-        usable = (e.document for e in self if e.document.strip() and e.summary.strip())
+        usable = (e.document for e in self if self.is_usable(e))
         counts = Counter(map(holdout.document_key, usable))
         if len(counts) < 2:
             raise HsaError(
-                f"{self.paths} has {len(counts)} distinct document(s) with a summary; "
+                f"{self.paths} has {len(counts)} distinct document(s) with {self._target}; "
                 "holding some out for validation needs at least two"
             )
         held = holdout.choose(counts)
@@ -111,7 +125,7 @@ class Share(Corpus):
     whole: Corpus = field(repr=False)
     held: frozenset[bytes] = field(repr=False)
     is_held: bool
-    usable: int  # how many of its records have both a document and a summary
+    usable: int  # how many of its records are usable
 
     @property
     def _sources(self) -> list[Source]:

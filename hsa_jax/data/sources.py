@@ -8,7 +8,7 @@ from pathlib import Path
 
 from hsa_jax.data import demo
 from hsa_jax.data.fields import Record
-from hsa_jax.data.formats import deepmind, hub, json_files, kind_of, see, tables, texts, tfds
+from hsa_jax.data.formats import deepmind, hub, json_files, kind_of, see, tables, texts, tfds, wikitext
 from hsa_jax.data.paths import locate, split_list
 from hsa_jax.files import digest
 
@@ -18,6 +18,7 @@ _FILE_READERS = {
     "CSV": tables.read_csv,
     "Parquet": tables.read_parquet,
     "bin": see.read_bin,
+    "WikiText": wikitext.read_wikitext,
 }
 _GROUP_READERS = {"story": deepmind.read_stories, "question": deepmind.read_questions}
 
@@ -57,7 +58,9 @@ def _files(part: str) -> Iterator[tuple[str, Path, Path]]:
     root, files = (Path(), hub.split_files(part)) if part.startswith(hub.PREFIX) else locate(part)
     for path in files:
         kind = kind_of(path)
-        if kind is None or (kind == "text" and json_files.starts_as_json_lines(path)):
+        if kind in (None, "text") and wikitext.starts_as_wikitext(path):
+            kind = "WikiText"
+        elif kind is None or (kind == "text" and json_files.starts_as_json_lines(path)):
             kind = "JSON Lines"
         yield kind, path, root
 

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from hsa_jax.data import treebank
-from hsa_jax.data.fields import FIELDS
+from hsa_jax.data.fields import FIELDS, to_fields
 from hsa_jax.data.formats import kind_of, see
 from hsa_jax.data.readers import Corpus
 from hsa_jax.errors import HsaError
@@ -35,7 +35,7 @@ def write_corpus(corpus: Corpus, path: Path, vocab: Path | None = None) -> int:
             if binary:
                 see.write_record(file, tokens, count)
             else:
-                file.write(json.dumps(vars(example), ensure_ascii=False).encode() + b"\n")
+                file.write(json.dumps(to_fields(example), ensure_ascii=False).encode() + b"\n")
             if listing:
                 words.update(f"{tokens.document} {tokens.summary}".split())
             count += 1

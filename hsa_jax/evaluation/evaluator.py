@@ -9,6 +9,7 @@ from jaxtyping import Float
 
 from hsa_jax import systems
 from hsa_jax.errors import HsaError
+from hsa_jax.evaluation import sections
 from hsa_jax.evaluation.summarizer import Summarizer
 from hsa_jax.metrics import bootstrap, rouge
 from hsa_jax.metrics.readability import readability, text_statistics
@@ -33,6 +34,8 @@ def mean_rouge(predictions: Sequence[Prediction], examples: Sequence[Example]) -
 
 
 def validation_scores(predictions: Sequence[Prediction], examples: Sequence[Example]) -> dict[str, float]:
+    if any(prediction.sections for prediction in predictions):
+        return sections.mean_scores(predictions, examples)
     scores = readability(predictions, [example.document for example in examples])
     _warn_if_degenerate(scores, text_statistics([example.summary for example in examples]))
     return mean_rouge(predictions, examples) | scores
@@ -73,6 +76,8 @@ def pair_scores(predictions: Sequence[Prediction], examples: Sequence[Example]) 
 def evaluate(
     predictions: Sequence[Prediction], examples: Sequence[Example], baselines: bool = False
 ) -> dict[str, Any]:
+    if any(prediction.sections for prediction in predictions):
+        return sections.evaluate_sections(predictions, examples, baselines)
     scores = pair_scores(predictions, examples)
     result: dict[str, Any] = _rounded(dict(zip(rouge.NAMES, scores.mean(0).tolist(), strict=True)))
 

@@ -24,7 +24,7 @@ class Compute:
     """Weights, states and sums are float32. Only the operands of matrix products are rounded to `dtype`."""
 
     dtype: str = "float32"
-    recurrence: str = "fused"  # see layers/lstm.py
+    recurrence: str = "fused"  # see layers/rnn.py
 
     @classmethod
     def choose(cls, dtype: str = "auto", recurrence: str = "auto") -> "Compute":

@@ -1,10 +1,4 @@
-"""The LSTM recurrence as a scan, with its backward pass written out. Arrays here are time-major.
-
-    i, f, g, o = σ, σ, tanh, σ of (x_t W_in + h_{t-1} W_rec + b)
-    c_t = f c_{t-1} + i g;   h_t = o tanh(c_t)
-
-Padding closes the gates, i = f = 0, so that it gives c = h = 0: a zero output and a reset.
-"""
+"""A cell's recurrence as a scan, with its backward pass written out. Arrays here are time-major."""
 
 import functools
 from collections.abc import Callable
@@ -12,10 +6,10 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jax import lax
 from jaxtyping import Array, Bool, Float, Int
 
+from hsa_jax.layers.cells import LSTM_CELL, Cell, Saved
 from hsa_jax.layers.compute import Compute
 
 
@@ -25,49 +19,26 @@ class Weights(NamedTuple):
     bias: Float[Array, " 4*H"]
 
 
-class Saved(NamedTuple):
-    """What a step leaves for the backward pass."""
-
-    squashed: Float[Array, "*N 4*H"]
-    c_before: Float[Array, "*N H"]
-    tanh_c: Float[Array, "*N H"]
-
-
-def cell(
-    z: Float[Array, "*N 4*H"], c: Float[Array, "*N H"], real: Array | float = 1.0
-) -> tuple[Float[Array, "*N H"], Float[Array, "*N H"], Saved]:
-    """The next h and c, from the gates' inputs."""
-    # σ(z) = (1 + tanh(z / 2)) / 2, so one tanh serves all four gates.
-    squashed = jnp.tanh(z * np.repeat(np.array([0.5, 0.5, 1, 0.5], np.float32), c.shape[-1]))
-    i, f, g, o = _gates(squashed, real)
-    c_next = f * c + i * g
-    tanh_c = jnp.tanh(c_next)
-    return o * tanh_c, c_next, Saved(squashed, c, tanh_c)
-
-
-def _gates(squashed: Float[Array, "*N 4*H"], real: Array | float) -> tuple[Array, Array, Array, Array]:
-    i, f, g, o = jnp.split(squashed, 4, axis=-1)
-    return (0.5 * i + 0.5) * real, (0.5 * f + 0.5) * real, g, 0.5 * o + 0.5
-
-
 def _unroll(compute: Compute) -> int:
     return 1 if compute.for_cpu else 8  # an accelerator pays a launch for each iteration
 
 
 def _scan(
     compute: Compute,
+    cell: Cell,
     gate_inputs: Callable[[Array, Array], Float[Array, "B 4*H"]],
     inputs: Array,
     real: Bool[Array, "T B"],
     h0: Float[Array, "B H"],
 ) -> tuple[Float[Array, "T B H"], Saved]:
     def step(state: tuple[Array, Array], now: tuple[Array, Array]) -> tuple[tuple[Array, Array], tuple]:
-        h, c, saved = cell(gate_inputs(now[0], state[0]), state[1], now[1])
+        h, c, saved = cell.forward(gate_inputs(now[0], state[0]), state[1], now[1])
         h = compute.store(h)
         return (h, c), (h, jax.tree.map(compute.store, saved))
 
     steps = (inputs, real[..., None].astype(jnp.float32))
-    return lax.scan(step, (compute.store(h0), jnp.zeros_like(h0)), steps, unroll=_unroll(compute))[1]
+    first = compute.store(h0), h0 if cell.c_is_h else jnp.zeros_like(h0)
+    return lax.scan(step, first, steps, unroll=_unroll(compute))[1]
 
 
 def _times(compute: Compute, stored: Array, matrix: Array) -> Array:
@@ -75,7 +46,12 @@ def _times(compute: Compute, stored: Array, matrix: Array) -> Array:
 
 
 def _forward(
-    compute: Compute, weights: Weights, x: Float[Array, "T B E"], real: Bool[Array, "T B"], h0: Array
+    compute: Compute,
+    cell: Cell,
+    weights: Weights,
+    x: Float[Array, "T B E"],
+    real: Bool[Array, "T B"],
+    h0: Array,
 ) -> tuple[Float[Array, "T B H"], tuple]:
     if compute.for_cpu:
         # Input and state in one product a step: the gates never leave the cache.
@@ -92,11 +68,11 @@ def _forward(
         def gate_inputs(now: Array, h: Array) -> Array:
             return now + _times(compute, h, recurrent)
 
-    h, saved = _scan(compute, gate_inputs, inputs, real, h0)
+    h, saved = _scan(compute, cell, gate_inputs, inputs, real, h0)
     return compute.widen(h), (weights, x, real, h0, h, saved)
 
 
-def _backward(compute: Compute, residuals: tuple, dh_out: Float[Array, "T B H"]) -> tuple:
+def _backward(compute: Compute, cell: Cell, residuals: tuple, dh_out: Float[Array, "T B H"]) -> tuple:
     """Carries only dh and dc through time. The other gradients are products over all steps at once."""
     weights, x, real, h0, h, saved = residuals
     transposed = weights.recurrent.T.astype(compute.dtype)
@@ -104,21 +80,13 @@ def _backward(compute: Compute, residuals: tuple, dh_out: Float[Array, "T B H"])
     def step(
         state: tuple[Array, Array], now: tuple[Array, Saved, Array]
     ) -> tuple[tuple[Array, Array], Array]:
-        (squashed, c_before, tanh_c), dh = map(compute.widen, now[1]), state[0] + now[0]
-        i, f, g, o = _gates(squashed, now[2])
-        dc = state[1] + dh * o * (1 - tanh_c**2)
-        parts = (
-            dc * g * i * (1 - i),
-            dc * c_before * f * (1 - f),
-            dc * i * (1 - g**2),
-            dh * tanh_c * o * (1 - o),
-        )
+        parts, dc = cell.backward(tuple(map(compute.widen, now[1])), now[2], state[0] + now[0], state[1])
         dz = jnp.concatenate([compute.store(part) for part in parts], axis=-1)
-        return (_times(compute, dz, transposed), dc * f), dz
+        return (_times(compute, dz, transposed), dc), dz
 
     steps = (dh_out, saved, real[..., None].astype(jnp.float32))
     zeros = jnp.zeros_like(h0)
-    (dh0, _), dz = _scan_backwards(step, (zeros, zeros), steps, _unroll(compute))
+    (dh0, dc0), dz = _scan_backwards(step, (zeros, zeros), steps, _unroll(compute))
 
     dz = compute.load(dz)
     h_before = jnp.concatenate([compute.store(h0)[None], h[:-1]])
@@ -127,7 +95,7 @@ def _backward(compute: Compute, residuals: tuple, dh_out: Float[Array, "T B H"])
     dw = compute.einsum("nd,no->do", compute.load(inputs).reshape(real.size, -1), dz.reshape(real.size, -1))
     width = x.shape[-1]
     dx = compute.einsum("tbg,eg->tbe", dz, weights.input)
-    return Weights(dw[:width], dw[width:-1], dw[-1]), dx, None, dh0
+    return Weights(dw[:width], dw[width:-1], dw[-1]), dx, None, dh0 + dc0 if cell.c_is_h else dh0
 
 
 def _scan_backwards(step: Callable, state: Any, steps: Any, unroll: int) -> tuple[Any, Array]:
@@ -150,15 +118,16 @@ def _scan_backwards(step: Callable, state: Any, steps: Any, unroll: int) -> tupl
     return state, outputs
 
 
-@functools.partial(jax.custom_vjp, nondiff_argnums=(0,))
+@functools.partial(jax.custom_vjp, nondiff_argnums=(0, 1))
 def recur(
     compute: Compute,
+    cell: Cell,
     weights: Weights,
     x: Float[Array, "T B E"],
     real: Bool[Array, "T B"],
     h0: Float[Array, "B H"],
 ) -> Float[Array, "T B H"]:
-    return _forward(compute, weights, x, real, h0)[0]
+    return _forward(compute, cell, weights, x, real, h0)[0]
 
 
 recur.defvjp(_forward, _backward)
@@ -171,10 +140,11 @@ def recur_on_ids(
     ids: Int[Array, "T B"],
     real: Bool[Array, "T B"],
 ) -> Float[Array, "T B H"]:
-    """For inference: x W_in + b is looked up in `table`, which leaves half the arithmetic."""
+    """An LSTM for inference: x W_in + b is looked up in `table`, which leaves half the arithmetic."""
     recurrent = recurrent.astype(compute.dtype)
 
     def gate_inputs(now: Array, h: Array) -> Array:
         return compute.widen(table.at[now].get(mode="promise_in_bounds")) + _times(compute, h, recurrent)
 
-    return compute.widen(_scan(compute, gate_inputs, ids, real, jnp.zeros((ids.shape[1], len(recurrent))))[0])
+    h0 = jnp.zeros((ids.shape[1], len(recurrent)))
+    return compute.widen(_scan(compute, LSTM_CELL, gate_inputs, ids, real, h0)[0])

@@ -1,14 +1,18 @@
 """Confidence intervals and paired tests for means over examples. The seed is fixed."""
 
+from collections.abc import Callable
+
 import numpy as np
 from jaxtyping import Float
 
 RESAMPLES = 1000
 
 
-def interval(scores: Float[np.ndarray, "N D"]) -> Float[np.ndarray, "D 2"]:
-    """The 95% percentile-bootstrap interval of each column's mean."""
-    return np.percentile(_resampled_means(scores), [2.5, 97.5], axis=0).T
+def interval(
+    scores: Float[np.ndarray, "N D"], statistic: Callable[[np.ndarray], np.ndarray] = np.asarray
+) -> Float[np.ndarray, "D 2"]:
+    """The 95% percentile-bootstrap interval of each column's mean, or of a `statistic` of the means."""
+    return np.percentile(statistic(_resampled_means(scores)), [2.5, 97.5], axis=0).T
 
 
 def p_value(differences: Float[np.ndarray, "N D"]) -> Float[np.ndarray, " D"]:

@@ -1,4 +1,4 @@
-"""ROUGE F1, equal to `rouge-score` with stemming."""
+"""ROUGE F1, equal to `rouge-score`."""
 
 from collections.abc import Sequence
 
@@ -20,11 +20,13 @@ def is_latin(text: str) -> bool:
     return 2 * sum(letter <= _LAST_LATIN_LETTER for letter in letters) >= len(letters)
 
 
-def rouge(predictions: Sequence[str], references: Sequence[str]) -> Float[np.ndarray, "N 4"]:
+def rouge(
+    predictions: Sequence[str], references: Sequence[str], stem: bool = True
+) -> Float[np.ndarray, "N 4"]:
     """Each pair's F1 from 0 to 100, in the order of `NAMES`. Lsum takes each line as a sentence."""
     scores = np.zeros((len(references), len(NAMES)))
     latin = np.array([is_latin(reference) for reference in references], bool)
-    stemming = tokenizers.DefaultTokenizer(use_stemmer=True)
+    stemming = tokenizers.DefaultTokenizer(use_stemmer=stem)
     for chosen, tokenizer in ((latin, stemming), (~latin, tokenizers.UnicodeTokenizer())):
         rows = np.flatnonzero(chosen).tolist()
         scorer = rouge_scorer.RougeScorer(list(NAMES), tokenizer=tokenizer)

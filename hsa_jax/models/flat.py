@@ -9,7 +9,7 @@ from ml_collections import ConfigDict
 from hsa_jax.layers.compute import Compute
 from hsa_jax.layers.dropout import dropout
 from hsa_jax.layers.linear import Embedding
-from hsa_jax.layers.lstm import BiLSTM
+from hsa_jax.layers.rnn import BiLSTM, final_states
 from hsa_jax.models.pointer_decoder import Memory, PointerDecoder
 from hsa_jax.protocols import Batch, Keys
 from hsa_jax.tokens import PAD
@@ -31,7 +31,4 @@ class Flat(nnx.Module):
         # h^e_i = BiLSTM(x)_i
         states = self.encoder(dropout(self.embedding(source), self.dropout, keys, "source"), real)
         # h^d_0 = h^e_n, taken as each direction's state after it has read the whole text
-        ahead, behind = jnp.split(states, 2, axis=-1)
-        last = jnp.maximum(real.sum(-1) - 1, 0)[:, None, None]
-        initial = jnp.concatenate([jnp.take_along_axis(ahead, last, axis=1)[:, 0], behind[:, 0]], axis=-1)
-        return Memory(states, source, jnp.zeros(source.shape), initial), None
+        return Memory(states, source, jnp.zeros(source.shape), final_states(states, real)), None

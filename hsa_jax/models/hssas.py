@@ -14,7 +14,7 @@ from hsa_jax.layers.attention import AttentionPool
 from hsa_jax.layers.compute import Compute
 from hsa_jax.layers.dropout import dropout
 from hsa_jax.layers.linear import Dense, Embedding
-from hsa_jax.layers.lstm import BiLSTM, Tables
+from hsa_jax.layers.rnn import BiLSTM, Tables
 from hsa_jax.protocols import Batch, Keys
 
 
@@ -34,21 +34,46 @@ class SentenceScores(NamedTuple):
     word_weights: Float[Array, "B T"] | None = None  # each token's share of its sentence's vector
 
 
-class HierarchicalEncoder(nnx.Module):
+def sentence_members(batch: Batch) -> Bool[Array, "B S T"]:
+    return batch["sentence"][:, None] == jnp.arange(1, batch["labels"].shape[1] + 1)[:, None]
+
+
+class SentenceLevel(nnx.Module):
+    """The upper half of the encoder, whatever gives it s_j."""
+
     def __init__(self, config: ConfigDict, compute: Compute, rngs: nnx.Rngs) -> None:
         model, width = config.model, 2 * config.model.units
-        self.row_length, self.dropout = config.data.row_length, model.dropout
-        self.word_lstm = BiLSTM(model.embedding, model.units, compute, rngs)
-        self.word_pool = AttentionPool(width, model.attention, compute, rngs)
+        self.dropout = model.dropout
         self.sentence_lstm = BiLSTM(width, model.units, compute, rngs)
         self.sentence_pool = AttentionPool(width, model.attention, compute, rngs)
+
+    def above(
+        self,
+        words: Float[Array, "B T D"],
+        pooled: Float[Array, "B S D"],
+        members: Bool[Array, "B S T"],
+        keys: Keys,
+    ) -> Hierarchy:
+        pooled, real = dropout(pooled, self.dropout, keys, "pooled"), members.any(-1)
+        # G = BiLSTM_sent(s_1 … s_n);  d = softmax(w4 · tanh(W3 Gᵀ)) G
+        sentences = dropout(self.sentence_lstm(pooled, real), self.dropout, keys, "sentences")
+        document = self.sentence_pool(sentences, real[:, None])[:, 0]
+        return Hierarchy(words, pooled, sentences, document, members, real)
+
+
+class HierarchicalEncoder(SentenceLevel):
+    def __init__(self, config: ConfigDict, compute: Compute, rngs: nnx.Rngs) -> None:
+        model, width = config.model, 2 * config.model.units
+        self.row_length = config.data.row_length
+        self.word_lstm = BiLSTM(model.embedding, model.units, compute, rngs)
+        self.word_pool = AttentionPool(width, model.attention, compute, rngs)
+        super().__init__(config, compute, rngs)
 
     def __call__(
         self, embedding: Embedding, batch: Batch, keys: Keys, tables: Tables | None = None
     ) -> Hierarchy:
         sentence = batch["sentence"]
-        members = sentence[:, None] == jnp.arange(1, batch["labels"].shape[1] + 1)[:, None]
-        real = members.any(-1)
+        members = sentence_members(batch)
 
         # H_j = BiLSTM_word(sentence j). Sentences share rows; the padding between them resets the LSTM.
         rows = (sentence > 0).reshape(-1, self.row_length)
@@ -59,11 +84,7 @@ class HierarchicalEncoder(nnx.Module):
             words = self.word_lstm.on_ids(tables, embedding.rows(batch["source"]).reshape(rows.shape), rows)
         words = words.reshape(*sentence.shape, -1)
         # s_j = softmax(w2 · tanh(W1 H_jᵀ)) H_j
-        pooled = dropout(self.word_pool(words, members), self.dropout, keys, "pooled")
-        # G = BiLSTM_sent(s_1 … s_n);  d = softmax(w4 · tanh(W3 Gᵀ)) G
-        sentences = dropout(self.sentence_lstm(pooled, real), self.dropout, keys, "sentences")
-        document = self.sentence_pool(sentences, real[:, None])[:, 0]
-        return Hierarchy(words, pooled, sentences, document, members, real)
+        return self.above(words, self.word_pool(words, members), members, keys)
 
 
 class StructuredHead(nnx.Module):
@@ -111,13 +132,16 @@ class DenseHead(nnx.Module):
         return SentenceScores(self.dense(encoded.sentences)[..., 0], encoded.real, {})
 
 
+HEADS: dict[str, type[StructuredHead | DenseHead]] = {"structured": StructuredHead, "dense": DenseHead}
+
+
 class Hssas(nnx.Module):
     def __init__(self, config: ConfigDict, vocabulary_size: int, compute: Compute, rngs: nnx.Rngs) -> None:
         self.embedding = Embedding(
             vocabulary_size, config.model.embedding, rngs, config.model.freeze_embedding
         )
         self.encoder = HierarchicalEncoder(config, compute, rngs)
-        self.head = (DenseHead if config.model.head == "dense" else StructuredHead)(config, compute, rngs)
+        self.head = HEADS[config.model.head](config, compute, rngs)
 
     def score_sentences(
         self, batch: Batch, keys: Keys = None, tables: Tables | None = None

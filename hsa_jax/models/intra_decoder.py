@@ -16,7 +16,7 @@ from hsa_jax.layers.attention import intra_decoder, intra_temporal, temporal_ste
 from hsa_jax.layers.compute import NEVER, Compute
 from hsa_jax.layers.dropout import dropout
 from hsa_jax.layers.linear import Dense
-from hsa_jax.layers.lstm import LSTM
+from hsa_jax.layers.rnn import LSTM
 from hsa_jax.models.pointer_decoder import Memory, PointerDecoder, Reading, delay
 from hsa_jax.protocols import Keys
 from hsa_jax.tokens import BREAK, PAD, START

@@ -13,7 +13,7 @@ from hsa_jax.layers.attention import masked_softmax
 from hsa_jax.layers.compute import Compute, per_device
 from hsa_jax.layers.dropout import dropout
 from hsa_jax.layers.linear import Dense
-from hsa_jax.layers.lstm import LSTM
+from hsa_jax.layers.rnn import LSTM
 from hsa_jax.models.flat import Flat
 from hsa_jax.models.pointer_decoder import Memory, PointerDecoder, Reading
 from hsa_jax.protocols import Keys

@@ -1,18 +1,20 @@
 """One article as the page shows it: its sentences and words, the summary, and the attention between them."""
 
 import bisect
+import heapq
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from hsa_jax.records import Example, Explanation, Prediction, Span
+from hsa_jax.records import Example, Explanation, Prediction, Section, Span
 from hsa_jax.report.charts import HeatMap
+from hsa_jax.text.outline import outline
 from hsa_jax.text.sentences import sentence_spans
 
 _NOTICED = 0.15  # a source word has a column of its own if some summary word gives it this much attention
-_MOST_ROWS = 30
+_MOST_ROWS, _FEWEST_COLUMNS = 30, 10
 
 
 class Piece(NamedTuple):
@@ -49,8 +51,19 @@ class Article(NamedTuple):
     heat_maps: list[HeatMap]
 
 
+class Paragraph(NamedTuple):
+    text: str
+    found: Section | None  # the section that starts here, by the model
+    given: Section | None  # and by the reference
+
+
+class Divided(NamedTuple):
+    prediction: Prediction
+    paragraphs: list[Paragraph]
+
+
 def article(example: Example, prediction: Prediction, explanation: Explanation) -> Article:
-    spans = sentence_spans(example.document)
+    spans = sentence_spans(example.document, example.bounds)
     words = sorted(
         set(explanation.word_weights).union(filter(None, prediction.support or ()), *explanation.attention)
     )
@@ -70,6 +83,42 @@ def article(example: Example, prediction: Prediction, explanation: Explanation) 
     terms = list(next(iter(explanation.terms.values()), ()))
     maps = list(_heat_maps(example.document, prediction.summary.split(), grouped, explanation))
     return Article(prediction, example.summary, _summary(prediction, explanation), sentences, terms, maps)
+
+
+def divided(example: Example, prediction: Prediction) -> Divided:
+    spans, reference = outline(example)
+    found, given = (
+        {section.start: section for section in own} for own in (prediction.sections or (), reference)
+    )
+    return Divided(
+        prediction,
+        [
+            Paragraph(example.document[slice(*span)], found.get(i), given.get(i))
+            for i, span in enumerate(spans)
+        ],
+    )
+
+
+def whole_heat_map(example: Example, prediction: Prediction, explanation: Explanation) -> HeatMap | None:
+    """Every word read, across, and every word written, down. An extractor has the page's map."""
+    if rows := explanation.attention:
+        return _word_map("Attention", example.document, prediction.summary.split(), rows, sorted(rows[0]))
+    return (
+        next(iter(article(example, prediction, explanation).heat_maps), None)
+        if explanation.word_weights
+        else None
+    )
+
+
+def _word_map(
+    title: str,
+    document: str,
+    written: Sequence[str],
+    rows: Sequence[Mapping[Span, float]],
+    words: Sequence[Span],
+) -> HeatMap:
+    labels = [document[slice(*word)] for word in words]
+    return HeatMap(title, written, labels, np.array([[row[word] for word in words] for row in rows]))
 
 
 def _pieces(
@@ -102,13 +151,11 @@ def _heat_maps(
 ) -> Iterator[HeatMap]:
     numbers = [str(number) for number in range(1, len(sentences) + 1)]
     if rows := explanation.attention:
-        noticed = [word for word in sorted(rows[0]) if max(row[word] for row in rows) >= _NOTICED]
-        by_word = np.array([[row[word] for word in noticed] for row in rows])
-        if noticed:
-            labels = [document[slice(*word)] for word in noticed]
-            yield HeatMap(
-                "Each summary word's attention, on the words that drew most", written, labels, by_word
-            )
+        most = {word: max(row[word] for row in rows) for word in sorted(rows[0])}
+        least = min(_NOTICED, *heapq.nlargest(_FEWEST_COLUMNS, most.values()))
+        noticed = [word for word, weight in most.items() if weight >= least]
+        title = "Each summary word's attention, on the words that drew most"
+        yield _word_map(title, document, written, rows, noticed)
         read = [own for own in sentences if own and own[0] in rows[0]]
         by_sentence = np.array([[sum(row.get(word, 0) for word in own) for own in read] for row in rows])
         yield HeatMap(

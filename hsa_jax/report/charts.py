@@ -8,8 +8,9 @@ import numpy as np
 from jaxtyping import Float
 
 from hsa_jax.records import Example, Prediction
+from hsa_jax.text.sentences import sentence_spans
 
-_MOST_POINTS, _BINS, _FAINTEST = 300, 10, 0.02
+_MOST_POINTS, _BINS, _FAINTEST = 300, 50, 0.02
 
 
 class Curve(NamedTuple):
@@ -38,7 +39,8 @@ def curves(logged: Sequence[Mapping[str, Any]]) -> Iterator[Curve]:
     for stage in dict.fromkeys(row["stage"] for row in logged):
         rows = [row for row in logged if row["stage"] == stage]
         objective = "reward" if any("reward" in row for row in rows) else "loss"
-        for name, title in ((objective, f"training {objective}"), ("rouge1", "validation ROUGE-1")):
+        titles = {objective: f"training {objective}", "rouge1": "validation ROUGE-1", "pk": "validation Pk"}
+        for name, title in titles.items():
             if pairs := [(row["step"], row[name]) for row in rows if math.isfinite(row.get(name, math.nan))]:
                 yield _curve(f"{stage}: {title}", np.array(pairs, float))
 
@@ -50,12 +52,12 @@ def _curve(title: str, pairs: Float[np.ndarray, "N 2"]) -> Curve:
     return Curve(title, points.tolist(), (low[0], high[0]), (low[1], high[1]))
 
 
-def positions(predictions: Sequence[Prediction], examples: Sequence[Example]) -> list[float]:
-    """The share of the chosen sentences, or of the copied words, that start in each tenth of their text."""
-    starts = [
-        span[0] / len(example.document)
-        for prediction, example in zip(predictions, examples, strict=True)
-        for span in prediction.spans or prediction.support or ()
-        if span
-    ]
-    return (np.histogram(starts, _BINS, (0, 1))[0] / len(starts)).tolist() if starts else []
+def locations(predictions: Sequence[Prediction], examples: Sequence[Example]) -> list[float]:
+    """The density, in bins of 0.02, of chosen sentences' index ÷ count; or of copied words' places."""
+    bins = []
+    for prediction, example in zip(predictions, examples, strict=True):
+        if prediction.sentences:
+            count = len(sentence_spans(example.document, example.bounds))
+            bins += [_BINS * index // count for index in prediction.sentences]
+        bins += [_BINS * span[0] // len(example.document) for span in prediction.support or () if span]
+    return (np.bincount(bins, minlength=_BINS) * _BINS / len(bins)).tolist() if bins else []

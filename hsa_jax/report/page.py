@@ -1,48 +1,72 @@
 """The page itself. It has no script and loads nothing, and the template escapes all text."""
 
+import functools
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import jinja2
 
 from hsa_jax.evaluation.evaluator import evaluate
 from hsa_jax.evaluation.summarizer import Summarizer
-from hsa_jax.records import ROUGE_NAMES, Example, Explanation, Prediction
+from hsa_jax.records import ROUGE_NAMES, SEGMENTATION_NAMES, Example, Explanation, Prediction
 from hsa_jax.report import charts
-from hsa_jax.report.articles import article
+from hsa_jax.report.articles import article, divided, whole_heat_map
+from hsa_jax.text.outline import outline
 
 
-def page(
-    name: str,
-    model: Summarizer,
-    logged: Sequence[Mapping[str, Any]],
-    examples: Sequence[Example],
-    predictions: Sequence[Prediction],
-    shown: int,
-) -> str:
+@dataclass(frozen=True)
+class Report:
     """Scores and positions cover all the examples. The first `shown` with any text are shown in full."""
-    unscored = sum(not example.summary.strip() for example in examples)
-    answered = [pair for pair in zip(examples, predictions, strict=True) if not pair[1].error]
-    chosen = answered[:shown]
-    explanations = [Explanation()] * len(chosen)
-    if chosen and model.system.explain:
-        explanations = model.system.explain(model.params, [example for example, _ in chosen], model.decoding)
-    templates = jinja2.Environment(
-        loader=jinja2.PackageLoader(__package__),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    return templates.get_template("page.html").render(
-        name=name,
-        count=len(examples),
-        errors=len(examples) - len(answered),
-        unscored=unscored,
-        scores=None if unscored else evaluate(predictions, examples, baselines=True),
-        metrics=ROUGE_NAMES,
-        curves=list(charts.curves(logged)),
-        extracts=any(prediction.spans for prediction in predictions),
-        positions=charts.positions(predictions, examples),
-        articles=[article(*pair, found) for pair, found in zip(chosen, explanations, strict=True)],
-    )
+
+    model: Summarizer
+    examples: Sequence[Example]
+    predictions: Sequence[Prediction]
+    shown: int
+
+    @functools.cached_property
+    def _chosen(self) -> list[tuple[Example, Prediction, Explanation]]:
+        pairs = [pair for pair in zip(self.examples, self.predictions, strict=True) if not pair[1].error]
+        pairs, model = pairs[: self.shown], self.model
+        explanations = [Explanation()] * len(pairs)
+        if pairs and model.system.explain:
+            explanations = model.system.explain(
+                model.params, [example for example, _ in pairs], model.decoding
+            )
+        return [(*pair, found) for pair, found in zip(pairs, explanations, strict=True)]
+
+    @functools.cached_property
+    def _densities(self) -> list[float]:
+        return charts.locations(self.predictions, self.examples)
+
+    def page(self, name: str, logged: Sequence[Mapping[str, Any]]) -> str:
+        segments = self.model.system.segments
+        unscored = sum(
+            not (e.document.strip() and outline(e).sections if segments else e.summary.strip())
+            for e in self.examples
+        )
+        templates = jinja2.Environment(
+            loader=jinja2.PackageLoader(__package__),
+            autoescape=True,
+            undefined=jinja2.StrictUndefined,
+            trim_blocks=True,
+            lstrip_blocks=True,
+        )
+        return templates.get_template("sections.html" if segments else "page.html").render(
+            name=name,
+            count=len(self.examples),
+            errors=sum(bool(prediction.error) for prediction in self.predictions),
+            unscored=unscored,
+            scores=None if unscored else evaluate(self.predictions, self.examples, baselines=True),
+            metrics=SEGMENTATION_NAMES if segments else ROUGE_NAMES,
+            curves=list(charts.curves(logged)),
+            extracts=any(prediction.sentences for prediction in self.predictions),
+            densities=self._densities,
+            articles=[divided(*shown[:2]) if segments else article(*shown) for shown in self._chosen],
+        )
+
+    def save_figures(self, folder: Path) -> list[Path]:
+        from hsa_jax.report.figures import save_figures  # Matplotlib is slow to import
+
+        return save_figures(folder, self._densities, [whole_heat_map(*shown) for shown in self._chosen])

@@ -3,6 +3,7 @@
 from ml_collections import ConfigDict
 
 from hsa_jax.models.hssas import Hssas
+from hsa_jax.models.pretrained import PretrainedHssas
 from hsa_jax.protocols import System
 from hsa_jax.tasks.extract import Extract
 from hsa_jax.tasks.self_critical import SelfCriticalExtract
@@ -10,8 +11,9 @@ from hsa_jax.text.vocabulary import Vocabulary
 
 
 def build(config: ConfigDict, vocabulary: Vocabulary) -> System:
-    task = Extract(Hssas, config, vocabulary)
+    network = PretrainedHssas if config.model.get("pretrained") else Hssas
+    task = Extract(network, config, vocabulary)
     stages = {"extraction": task}
     if "self_critical" in config.stages:
-        stages["self_critical"] = SelfCriticalExtract(Hssas, config, vocabulary)
+        stages["self_critical"] = SelfCriticalExtract(network, config, vocabulary)
     return System(task.predict, stages, explain=task.explain)

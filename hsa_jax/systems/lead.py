@@ -14,7 +14,7 @@ def predict(params: Params, examples: Sequence[Example], decoding: Decoding) -> 
     )
     predictions = []
     for example in examples:
-        document = quotable(example.document)
+        document = quotable(example.document, example.bounds)
         predictions.append(
             quote(example, document, choose(document.texts, [1] * len(document.texts), limits))
         )

@@ -16,12 +16,12 @@ def _scores(document: Quotable) -> list[float]:
 
 
 def predict(params: Params, examples: Sequence[Example], decoding: Decoding) -> list[Prediction]:
-    documents = ((example, quotable(example.document)) for example in examples)
+    documents = ((example, quotable(example.document, example.bounds)) for example in examples)
     return [quote(example, d, choose(d.texts, _scores(d), decoding)) for example, d in documents]
 
 
 def explain(params: Params, examples: Sequence[Example], decoding: Decoding) -> list[Explanation]:
-    documents = (quotable(example.document) for example in examples)
+    documents = (quotable(example.document, example.bounds) for example in examples)
     return [Explanation(dict(zip(d.spans, _scores(d), strict=True))) for d in documents]
 
 

@@ -17,7 +17,7 @@ def predict(params: Params, examples: Sequence[Example], decoding: Decoding) -> 
     for example in examples:
         if not example.summary.strip():
             raise HsaError(f"the oracle needs reference summaries, and record {example.id!r} has none")
-        document = quotable(example.document)
+        document = quotable(example.document, example.bounds)
         chosen = oracle(document.texts, example.summary, decoding.sentences or DEFAULT_SENTENCES)
         predictions.append(quote(example, document, chosen))
     return predictions

@@ -1,34 +1,41 @@
-"""What the tasks on documents share: the network, the features, and batched inference."""
+"""What tasks share: the network and its encoder; and for documents, the features and batched inference."""
 
 import functools
-from collections import defaultdict, deque
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
-import jax
 from flax import nnx
 from ml_collections import ConfigDict
 
-from hsa_jax import sharding
-from hsa_jax.data.batching import collate
 from hsa_jax.data.features import DocumentFeaturizer
 from hsa_jax.layers.compute import Compute
-from hsa_jax.parallel import chunks
 from hsa_jax.protocols import Arrays, Params
+from hsa_jax.tasks.frozen import FrozenEncoder
+from hsa_jax.tasks.inference import infer, own_widths
+from hsa_jax.text.pretrained import PretrainedVocabulary
 from hsa_jax.text.vocabulary import Vocabulary
 
-NetworkType = Callable[[ConfigDict, int, Compute, nnx.Rngs], nnx.Module]
-_ROWS_A_CORE, _ROWS_AN_ACCELERATOR = 16, 256
+# The second argument is the vocabulary's size, or the `Architecture` of a pretrained encoder.
+NetworkType = Callable[[ConfigDict, Any, Compute, nnx.Rngs], nnx.Module]
 
 
-class DocumentTask:
+class NetworkTask:
     def __init__(self, network_type: NetworkType, config: ConfigDict, vocabulary: Vocabulary) -> None:
         self.network_type, self.config, self.vocabulary = network_type, config, vocabulary
         self.compute = Compute.choose(**config.compute)
-        self.featurizer = DocumentFeaturizer.from_config(vocabulary, config.data)
+        self.frozen: FrozenEncoder | None = None
+        if isinstance(vocabulary, PretrainedVocabulary):
+            self.vocabulary = vocabulary.without_weights  # it is sent to every worker
+            if not config.model.finetune:
+                self.frozen = FrozenEncoder(vocabulary, config.model.pooling, self.compute)
 
     def network(self, rngs: nnx.Rngs) -> nnx.Module:
-        return self.network_type(self.config, len(self.vocabulary), self.compute, rngs)
+        reads = getattr(self.vocabulary, "architecture", len(self.vocabulary))
+        return self.network_type(self.config, reads, self.compute, rngs)
+
+    def finish(self, examples: Iterable[Arrays]) -> Iterable[Arrays]:
+        """The featurizer's arrays, as the network takes them."""
+        return self.frozen(examples) if self.frozen else examples
 
     @property
     def weights(self) -> Mapping[str, float]:
@@ -45,44 +52,15 @@ class DocumentTask:
         """The network with these weights. Inside `jit` this costs nothing at run time."""
         return nnx.merge(self._graph, params)
 
+
+class DocumentTask(NetworkTask):
+    def __init__(self, network_type: NetworkType, config: ConfigDict, vocabulary: Vocabulary) -> None:
+        super().__init__(network_type, config, vocabulary)
+        self.featurizer = DocumentFeaturizer.from_config(self.vocabulary, config.data)
+
     def infer(self, function: Callable[[Any], Any], examples: Iterable[Arrays]) -> list[Any]:
-        """Each example's row of `function(batch)`. The devices work while the host makes the next ones."""
-        results: dict[int, Any] = {}
-        running: deque[tuple[Sequence[int], Any]] = deque()
-
-        def collect() -> None:
-            indices, outputs = running.popleft()
-            leaves, structure = jax.tree.flatten(jax.device_get(outputs))
-            for row, index in enumerate(indices):
-                results[index] = jax.tree.unflatten(structure, [leaf[row] for leaf in leaves])
-
-        for indices, batch in self._batches(examples):
-            running.append((indices, function(sharding.shard(batch))))
-            if len(running) > 2:
-                collect()
-        while running:
-            collect()
-        return [results[index] for index in range(len(results))]
-
-    def _batches(self, examples: Iterable[Arrays]) -> Iterator[tuple[Sequence[int], Arrays]]:
-        """Examples of like length share a batch, in few shapes. Each comes as soon as it is full."""
-        devices = sharding.mesh().size
-        most = _ROWS_A_CORE if jax.default_backend() == "cpu" else _ROWS_AN_ACCELERATOR
-        waiting: dict[int, list[tuple[int, Arrays]]] = defaultdict(list)
-
-        def batch(members: list[tuple[int, Arrays]], rows: int) -> tuple[Sequence[int], Arrays]:
-            indices, arrays = zip(*members, strict=True)
-            return indices, collate(arrays, rows, self._widths(arrays[0]))
-
-        count = 0
-        for count, example in enumerate(examples, 1):
-            width = self._widths(example)["source"]
-            waiting[width].append((count - 1, example))
-            if len(waiting[width]) == devices * most:
-                yield batch(waiting.pop(width), devices * most)
-        rest = [member for width in sorted(waiting, reverse=True) for member in waiting[width]]
-        rows = devices * min(most, _power_of_four(max(1, -(-count // devices))))
-        yield from (batch(members, rows) for members in chunks(rest, rows))
+        """Each example's row of `function(batch)`."""
+        return infer(function, self.finish(examples), self._widths, rows=16)
 
     def _widths(self, longest: Arrays) -> dict[str, int]:
         """Source lengths are rounded up to thirds of the limit, in whole rows."""
@@ -95,9 +73,6 @@ class DocumentTask:
             "sentence": tokens,
             "labels": limits.max_sentences,
             "target": limits.max_summary,
+            "vectors": limits.max_sentences * (self.frozen.width // 2 if self.frozen else 0),
         }
-        return {name: widths.get(name, len(array)) for name, array in longest.items()}
-
-
-def _power_of_four(least: int) -> int:
-    return 4 ** (((least - 1).bit_length() + 1) // 2)
+        return {name: widths.get(name, width) for name, width in own_widths(longest).items()}

@@ -14,7 +14,7 @@ from jaxtyping import Array, Float, Int
 from hsa_jax import sharding
 from hsa_jax.data.features import Window
 from hsa_jax.data.rendering import by_word, word_spans
-from hsa_jax.layers.lstm import Tables
+from hsa_jax.layers.rnn import Tables
 from hsa_jax.models.hssas import SentenceScores
 from hsa_jax.protocols import Arrays, Batch, Keys, Params
 from hsa_jax.records import Decoding, Example, Explanation, Prediction
@@ -83,7 +83,7 @@ class Extract(DocumentTask):
         documents: list[tuple[Quotable, list[Window]]] = []
 
         def arrays() -> Iterator[Arrays]:
-            for document in (quotable(example.document) for example in examples):
+            for document in (quotable(example.document, example.bounds) for example in examples):
                 documents.append((document, list(self.featurizer.windows(document.texts))))
                 yield from (window.arrays for window in documents[-1][1])
 

@@ -162,7 +162,7 @@ class Generate(DocumentTask):
                 f"{[*decoding.extraction_limits, 'extractive'][0]} is for extracting sentences, and this "
                 "model writes its own; set min_length and max_length instead"
             )
-        sources = [self.featurizer.read(example.document) for example in examples]
+        sources = [self.featurizer.read(example.document, example.bounds) for example in examples]
         # A sample depends on the seed and the text, and not on the rest of the batch.
         seeds = [zlib.crc32(example.document.encode(), decoding.seed) >> 1 for example in examples]
         arrays = [

@@ -2,7 +2,7 @@
 
 import itertools
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import nupunkt
@@ -27,20 +27,32 @@ class Quotable(NamedTuple):
     texts: list[str]
 
 
-def sentence_spans(text: str) -> list[Span]:
-    """The sentences of raw or pre-tokenised text. A heading or a table's row counts as one."""
-    return [span for span, _ in _sentences(text)]
+def sentence_spans(text: str, bounds: Sequence[Span] | None = None) -> list[Span]:
+    """The sentences of raw or pre-tokenised text. A heading or a table's row counts as one.
+
+    A record's own `bounds` are taken as they are, but for white space. A blank one keeps its place.
+    """
+    return [span for span, _ in _sentences(text, bounds)]
 
 
-def quotable(text: str) -> Quotable:
+def quotable(text: str, bounds: Sequence[Span] | None = None) -> Quotable:
     """All sentences but headings, code and tables; or those too, if the text has nothing else."""
-    sentences = list(_sentences(text))
+    sentences = list(_sentences(text, bounds))
     numbers = [number for number, (_, prose) in enumerate(sentences) if prose] or list(range(len(sentences)))
     spans = [sentences[number][0] for number in numbers]
     return Quotable(numbers, spans, sentence_texts(text, spans))
 
 
-def _sentences(text: str) -> Iterator[tuple[Span, bool]]:
+def stripped(text: str, start: int, end: int) -> Span:
+    """The span without the white space at its ends."""
+    part = text[start:end].lstrip()
+    return end - len(part), end - len(part) + len(part.rstrip())
+
+
+def _sentences(text: str, bounds: Sequence[Span] | None) -> Iterator[tuple[Span, bool]]:
+    if bounds:
+        yield from ((span, span[0] < span[1]) for span in (stripped(text, *bound) for bound in bounds))
+        return
     for offset, stop, prose in blocks(text):
         block = text[offset:stop]
         starts = {0, len(block)}

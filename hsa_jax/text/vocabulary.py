@@ -36,6 +36,11 @@ class Vocabulary(ABC):
     def __reduce__(self) -> tuple[type[Self], tuple[bytes]]:
         return type(self), (self.data,)
 
+    @property
+    def content(self) -> bytes:
+        """For checksums: the tokens and not their file, whose line ends Git may change."""
+        return "\n".join(self.tokens).encode()
+
     @classmethod
     @abstractmethod
     def build(cls, counts: Mapping[str, int], size: int) -> Self:

@@ -2,7 +2,7 @@
 
 model.json                    the format version, the config without its paths, a checksum of the weights
 weights.safetensors
-vocabulary.txt or .model
+vocabulary.*                  with a pretrained encoder, its frozen weights too
 metrics.jsonl                 the training curves, for reports
 """
 
@@ -15,11 +15,11 @@ from pathlib import Path
 
 import jax
 import safetensors.numpy
-from flax.traverse_util import flatten_dict, unflatten_dict
+from flax.traverse_util import flatten_dict
 
 from hsa_jax.errors import HsaError
 from hsa_jax.files import replacing
-from hsa_jax.protocols import Params
+from hsa_jax.protocols import Params, as_params
 from hsa_jax.training.folders import DATA_PATHS, ModelFolder, Run
 
 
@@ -33,10 +33,9 @@ class Export(ModelFolder):
             data = (self.path / self.weights_pattern).read_bytes()
             if manifest["checksum"] != _checksum(data, run):
                 raise ValueError("its weights or its vocabulary are not those that were saved")
-        arrays = {name: array.astype("float32") for name, array in safetensors.numpy.load(data).items()}
-        # A list of layers has numbers for names.
-        paths = (tuple(int(part) if part.isdigit() else part for part in name.split("/")) for name in arrays)
-        return unflatten_dict(dict(zip(paths, arrays.values(), strict=True)))
+        return as_params(
+            {name: array.astype("float32") for name, array in safetensors.numpy.load(data).items()}, "/"
+        )
 
 
 def write_export(path: Path, source: ModelFolder, run: Run, params: Params, half: bool = False) -> None:
@@ -51,6 +50,8 @@ def write_export(path: Path, source: ModelFolder, run: Run, params: Params, half
     config = copy.deepcopy(run.config)
     # An export is for sharing, and paths say who and where.
     config.update_from_flattened_dict(dict.fromkeys((*DATA_PATHS, "init_from")))
+    if config.model.get("pretrained"):
+        config.model.pretrained = Path(config.model.pretrained).name or "encoder"
 
     path = path.resolve()
     draft = Export((path if path.exists() else path.parent) / f".export.{secrets.token_hex(4)}")
@@ -70,5 +71,4 @@ def write_export(path: Path, source: ModelFolder, run: Run, params: Params, half
 
 
 def _checksum(weights: bytes, run: Run) -> str:
-    """Of the tokens and not their file, whose line ends Git may change."""
-    return hashlib.sha256(weights + "\n".join(run.vocabulary.tokens).encode()).hexdigest()
+    return hashlib.sha256(weights + run.vocabulary.content).hexdigest()

@@ -14,9 +14,10 @@ from hsa_jax.errors import HsaError
 from hsa_jax.files import replacing
 from hsa_jax.protocols import Params
 from hsa_jax.records import Decoding
+from hsa_jax.text.pretrained import PretrainedVocabulary
 from hsa_jax.text.vocabulary import VOCABULARIES, Vocabulary
 
-FORMAT = 3
+FORMAT = 4
 DATA_PATHS = ("data.train", "data.validation", "data.vectors", "vocabulary.file")  # compared by content
 _MAY_CHANGE = (
     *DATA_PATHS,
@@ -108,7 +109,11 @@ class ModelFolder:
     def read(self) -> Run:
         with self._manifest() as manifest:
             config = completed(ConfigDict(manifest["config"]))
-            kind = VOCABULARIES[config.vocabulary.kind]
+            kind = (
+                PretrainedVocabulary
+                if config.model.get("pretrained")
+                else VOCABULARIES[config.vocabulary.kind]
+            )
             vocabulary = kind((self.path / kind.filename).read_bytes())
             return Run(config, vocabulary, manifest["fingerprints"], manifest["min_length"])
 

@@ -14,12 +14,13 @@ from tensorboardX.proto.summary_pb2 import Summary
 from tqdm import tqdm
 
 from hsa_jax.files import replacing
+from hsa_jax.records import SEGMENTATION_NAMES
 from hsa_jax.training.step import Outcome
 from hsa_jax.training.workdir import Workdir
 
 log = logging.getLogger(__name__)
 
-_SHOWN = ("rouge", "length", "repeated_bigrams")
+_SHOWN = ("rouge", "length", "repeated_bigrams", *SEGMENTATION_NAMES)
 
 
 class Reporter:
@@ -77,7 +78,11 @@ class Reporter:
 
     def log_validation(self, step: int, scores: Mapping[str, float], best: bool) -> None:
         self._write("validation", step, scores)
-        shown = ", ".join(f"{name} {value:.2f}" for name, value in scores.items() if name.startswith(_SHOWN))
+        shown = ", ".join(
+            f"{name} {value:.{3 if value < 1 else 2}f}"
+            for name, value in scores.items()
+            if name.startswith(_SHOWN)
+        )
         with tqdm.external_write_mode(sys.stderr):
             log.info("Step %d: %s%s", step, shown, " (best)" if best else "")
         self._since = time.perf_counter()

@@ -51,6 +51,7 @@ def make_optimizer(settings: ConfigDict) -> optax.GradientTransformation:
         "adam": optax.scale_by_adam(b2=0.98),
         "adadelta": optax.scale_by_adadelta(0.95),
         "adagrad": optax.scale_by_rss(initial_accumulator_value=0.1),
+        "rmsprop": optax.scale_by_rms(),
     }
     return optax.chain(scales[settings.optimizer], optax.add_decayed_weights(settings.weight_decay, decayed))
 
@@ -93,6 +94,10 @@ def make_step(task: Task, settings: ConfigDict) -> Callable[..., tuple[TrainStat
             parts,
         )[0]
 
+    def slowed(path: tuple[Any, ...], direction: Array) -> Array:
+        """A rate that suits new layers would make a pretrained encoder forget what it knows."""
+        return direction * settings.get("pretrained_rate", 1) if path[0].key == "pretrained" else direction
+
     def train_step(
         state: TrainState, batch: Batch, seed: Int[Array, ""], step: Int[Array, ""], rate: Float[Array, ""]
     ) -> tuple[TrainState, Outcome]:
@@ -105,6 +110,7 @@ def make_step(task: Task, settings: ConfigDict) -> Callable[..., tuple[TrainStat
         norm = optax.tree.norm(gradients)
         gradients = optax.tree.scale(jnp.minimum(1, settings.clip_norm / norm), gradients)
         direction, optimizer_state = optimizer.update(gradients, state.optimizer, state.params)
+        direction = jax.tree.map_with_path(slowed, direction)
         params, average = optax.tree.add_scale(state.params, -rate, direction), None
         if settings.average:  # the memory is short at first, so that the first weights are soon forgotten
             decay = jnp.minimum(settings.average, (1 + step) / (10 + step))

@@ -21,6 +21,7 @@ from hsa_jax.data.batching import Batches
 from hsa_jax.errors import SharedError, TrainingInterrupted
 from hsa_jax.parallel import map_ahead
 from hsa_jax.protocols import Batch, Params, Task
+from hsa_jax.records import ERROR_RATES
 from hsa_jax.training.checkpoints import Checkpoints, Progress, recover
 from hsa_jax.training.reporting import Reporter
 from hsa_jax.training.signals import StopRequest, stop_requests
@@ -90,7 +91,7 @@ def train_stage(stage: Stage, workdir: Workdir) -> None:
     ending = "finished" if progress.step >= stage.steps else "stopped early"
     log.info("Stage %s %s at step %d.", stage.name, ending, progress.step)
     if progress.best_step is not None:
-        log.info("Best: step %d, %s %.2f.", progress.best_step, stage.settings.best_by, progress.best_score)
+        log.info("Best: step %d, %s %.4g.", progress.best_step, stage.settings.best_by, progress.best_score)
 
 
 def _starting_point(stage: Stage, workdir: Workdir, shapes: TrainState) -> tuple[Progress, list[np.ndarray]]:
@@ -169,7 +170,8 @@ def _account(stage: Stage, outcome: Outcome, progress: Progress, reporter: Repor
 def _validate(stage: Stage, params: Params, progress: Progress, reporter: Reporter) -> None:
     scores = stage.validate(sharding.local(params))
     score = scores[stage.settings.best_by]
-    best = progress.best_score is None or score > progress.best_score
+    sign = -1 if stage.settings.best_by in ERROR_RATES else 1
+    best = progress.best_score is None or sign * score > sign * progress.best_score
     if best:
         progress.best_step, progress.best_score, progress.stale = progress.step, score, 0
     elif progress.step > stage.settings.warmup * stage.steps:

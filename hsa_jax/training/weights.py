@@ -9,8 +9,9 @@ from flax import nnx
 from flax.traverse_util import flatten_dict, unflatten_dict
 
 from hsa_jax import sharding
+from hsa_jax.data.encoders import read_encoder
 from hsa_jax.errors import HsaError
-from hsa_jax.protocols import Params, Task
+from hsa_jax.protocols import Params, Task, as_params
 from hsa_jax.text.vectors import read_vectors
 from hsa_jax.text.vocabulary import Vocabulary
 
@@ -32,15 +33,22 @@ def with_vectors(params: Params, path: Path, vocabulary: Vocabulary) -> Params:
     return {**params, "embedding": {"table": sharding.replicate(table)}}
 
 
+def with_encoder(params: Params, name: str, vocabulary: Vocabulary) -> Params:
+    encoder = read_encoder(name)
+    if encoder.without_weights.data != vocabulary.data:
+        raise HsaError(f"the encoder {name} has changed since this run began")
+    return {**params, "pretrained": {"transformer": sharding.replicate(as_params(encoder.weights))}}
+
+
 def warm_start(params: Params, donor: Params) -> Params:
     """Takes every array that `donor` has under the same name; the rest stay as they are."""
-    ours, theirs = flatten_dict(params, sep="."), flatten_dict(donor, sep=".")
-    shared = sorted(ours.keys() & theirs.keys())
+    ours, theirs = flatten_dict(params), flatten_dict(donor)
+    shared = [name for name in ours if name in theirs]
     for name in shared:
         if ours[name].shape != theirs[name].shape:
             raise HsaError(
-                f"init_from has {name} of shape {theirs[name].shape}, and this config needs "
-                f"{ours[name].shape}; give both the same sizes"
+                f"init_from has {'.'.join(map(str, name))} of shape {theirs[name].shape}, "
+                f"and this config needs {ours[name].shape}; give both the same sizes"
             )
     log.info("Starting from %d trained arrays; %d are new.", len(shared), len(ours) - len(shared))
-    return unflatten_dict(ours | sharding.replicate({name: theirs[name] for name in shared}), sep=".")
+    return unflatten_dict(ours | {name: sharding.replicate(theirs[name]) for name in shared})

@@ -1,7 +1,7 @@
 """The folder of a run. It needs no pickle, config file or training data to load, and can be moved.
 
 run.json                      the format version, the resolved config, fingerprints of the data
-vocabulary.txt or .model
+vocabulary.*                  with a pretrained encoder, its frozen weights too
 checkpoints/STAGE/STEP/       Orbax
 metrics.jsonl, tensorboard/
 damaged/                      checkpoints that could not be read, if there were any
@@ -17,6 +17,7 @@ from hsa_jax import systems
 from hsa_jax.config import stage_settings
 from hsa_jax.errors import HsaError, unknown
 from hsa_jax.protocols import Params
+from hsa_jax.text.pretrained import PretrainedVocabulary
 from hsa_jax.text.vocabulary import VOCABULARIES
 from hsa_jax.training.folders import ModelFolder, Run
 
@@ -48,7 +49,8 @@ class Workdir(ModelFolder):
             with self._manifest():  # refuses a newer format, or another program's file of this name
                 pass
         else:
-            names = ["checkpoints", self.metrics.name, *(kind.filename for kind in VOCABULARIES.values())]
+            vocabularies = [PretrainedVocabulary.filename, *(kind.filename for kind in VOCABULARIES.values())]
+            names = ["checkpoints", self.metrics.name, *vocabularies]
             if taken := [name for name in names if (self.path / name).exists()]:
                 raise HsaError(f"{self.path} is not a workdir, and training would overwrite its {taken[0]}")
         self.path.mkdir(parents=True, exist_ok=True)

@@ -1,4 +1,4 @@
-"""JSON Lines, JSON arrays, and SummaRuNNer's field names in either."""
+"""JSON Lines, JSON arrays, and SummaRuNNer's and WikiJoin's fields in either."""
 
 import json
 import re
@@ -6,9 +6,10 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import IO, Any
 
-from hsa_jax.data.fields import FIELDS, Record
+from hsa_jax.data.fields import FIELDS, Record, is_whole
 from hsa_jax.errors import HsaError
 from hsa_jax.files import MAX_RECORD, check_text, read_lines, reading, too_long
+from hsa_jax.text.outline import nest
 
 _CHUNK = 1 << 20
 _SPACE = re.compile(r"[\s\ufeff]*")  # files joined by `cat` keep their byte-order marks
@@ -114,4 +115,25 @@ def _record(fields: Any, where: str, place: str) -> Record:
         for theirs, ours in (("doc", FIELDS["document"]), ("summaries", FIELDS["summary"]), ("name", ["id"])):
             if isinstance(fields.get(theirs), str) and record.find(ours) is None:
                 fields[ours[0]] = fields[theirs]
+    if (
+        isinstance(full := fields.get("full"), dict)
+        and "sectionContents" in full
+        and record.find(FIELDS["document"]) is None
+    ):
+        fields.update(_wikijoin(full["sectionContents"], where))
     return record
+
+
+def _wikijoin(contents: Any, where: str) -> dict[str, Any]:
+    """Sections that are not content are dropped, and a line is a paragraph."""
+    paragraphs: list[str] = []
+    headings = []
+    for part in contents if isinstance(contents, list) else [None]:
+        if not (
+            isinstance(part, dict) and isinstance(part.get("text") or "", str) and is_whole(part.get("depth"))
+        ):
+            raise HsaError(f"{where}: each of 'full.sectionContents' needs a text and a whole-number depth")
+        if part.get("isContentSection", True):
+            headings.append((part["depth"], len(paragraphs), str(part.get("title") or "")))
+            paragraphs += [line for line in (part.get("text") or "").split("\n") if line.strip()]
+    return {"paragraphs": paragraphs, "sections": [section._asdict() for section in nest(headings)]}

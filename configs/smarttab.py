@@ -1,0 +1,78 @@
+"""SmartTab (andrewcao95/SmartTab on GitHub): it divides a text into nested sections.
+
+hsa --config smarttab:cpu --workdir DIR --config.data.train=PATHS --config.data.validation=PATHS
+
+`:cpu` downloads MiniLM, and takes about a quarter of an hour on two cores for 100,000 paragraphs. `:mean` and
+`:cnn` download nothing. docs/results.md has their scores.
+"""
+
+from typing import Any
+
+from ml_collections import ConfigDict
+
+from hsa_jax.config import MINILM, PRETRAINED, TINY, defaults, select
+
+BASE = {
+    "data": {"max_paragraphs": 256, "max_words": 128},
+    "vocabulary": {"kind": "folded", "size": 30_000},
+    "model": {
+        "pretrained": MINILM,
+        "pooling": "opening",
+        "encoder": "cnn",
+        "embedding": 50,
+        "filters": 48,
+        "cues": True,
+        "projection": 128,
+        "cell": "lstm",
+        "layers": 2,
+        "units": 96,
+        "dropout": 0.3,
+    },
+    "train": {"batch_size": 8, "best_by": "boundary_f1", "average": 0.99, "buckets": {"source": 4}},
+    "stages": {"tagging": {"steps": 2000}},
+}
+
+VARIANTS: dict[str, dict[str, Any]] = {
+    "cpu": {},
+    # On word vectors, which data.vectors can give.
+    "mean": {"model": {"pretrained": "", "encoder": "mean"}},
+    "cnn": {"data": {"max_words": 64}, "model": {"pretrained": ""}},
+    "finetuned": {"data": {"max_words": 48}, "model": {"finetune": True}},
+    # One pass over 75,000 articles. The original does not state its rate: this is RMSprop's usual one.
+    "paper": {
+        "data": {"max_paragraphs": 100, "max_words": 256},
+        "model": {
+            "pretrained": "google-bert/bert-base-uncased",
+            "pooling": "cls",
+            "cues": False,
+            "projection": 0,
+            "layers": 1,
+            "units": 200,
+            "dropout": 0.5,
+        },
+        "train": {
+            "batch_size": 32,
+            "optimizer": "rmsprop",
+            "learning_rate": 1e-3,
+            "schedule": "constant",
+            "warmup": 0.0,
+            "weight_decay": 0.0,
+            "average": 0.0,
+            "best_by": "tag_accuracy",
+        },
+        "stages": {"tagging": {"steps": 2344}},
+    },
+    "tiny": {
+        "data": {"train": "demo:sections-train", "validation": "demo:sections-validation", "max_words": 24},
+        "model": {"pretrained": "demo:encoder", "projection": 16, "filters": 8, "layers": 1},
+        "stages": {"tagging": {"steps": 40}},
+    },
+}
+
+
+def get_config(variant: str = "") -> ConfigDict:
+    config = defaults(
+        "smarttab", PRETRAINED, BASE, TINY if variant == "tiny" else {}, select(variant, VARIANTS)
+    )
+    del config.data.max_tokens
+    return config

@@ -1,0 +1,55 @@
+"""A linear-chain conditional random field (Lafferty et al. 2001).
+
+    score(y) = start[y_1] + Σ emit_t[y_t] + Σ T[y_{t-1}, y_t] + end[y_n];   log p(y) = score(y) - log Z
+
+The real positions of a row come first. A move that is not allowed scores NEVER.
+"""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import lax
+from jaxtyping import Array, Bool, Float, Int
+
+
+class Chain(NamedTuple):
+    start: Float[Array, " N"]
+    transitions: Float[Array, "N N"]  # [from, to]
+    end: Float[Array, " N"]
+
+
+def log_likelihood(
+    chain: Chain, emissions: Float[Array, "B T N"], tags: Int[Array, "B T"], real: Bool[Array, "B T"]
+) -> Float[Array, " B"]:
+    """0 for a row of padding."""
+
+    def step(alpha: Array, now: tuple[Array, Array]) -> tuple[Array, None]:
+        following = jax.nn.logsumexp(alpha[:, :, None] + chain.transitions, axis=1) + now[0]
+        return jnp.where(now[1][:, None], following, alpha), None
+
+    alpha = lax.scan(step, chain.start + emissions[:, 0], (emissions.swapaxes(0, 1)[1:], real.T[1:]))[0]
+    last = jnp.take_along_axis(tags, jnp.maximum(real.sum(-1, keepdims=True) - 1, 0), axis=1)[:, 0]
+    moves = jnp.concatenate([chain.start[tags[:, :1]], chain.transitions[tags[:, :-1], tags[:, 1:]]], axis=1)
+    emitted = jnp.take_along_axis(emissions, tags[..., None], axis=-1)[..., 0]
+    score = jnp.where(real, moves + emitted, 0).sum(-1) + chain.end[last]
+    return jnp.where(real[:, 0], score - jax.nn.logsumexp(alpha + chain.end, axis=-1), 0)
+
+
+def viterbi(chain: Chain, emissions: Float[Array, "B T N"], real: Bool[Array, "B T"]) -> Int[Array, "B T"]:
+    """The tags of the highest score. Padding repeats the last."""
+
+    def step(best: Array, now: tuple[Array, Array]) -> tuple[Array, Array]:
+        scores, is_real = best[:, :, None] + chain.transitions, now[1][:, None]
+        following = scores.max(1) + now[0]
+        following -= following.max(-1, keepdims=True)  # so that a long text loses no precision
+        return jnp.where(is_real, following, best), jnp.where(
+            is_real, scores.argmax(1), jnp.arange(best.shape[1])
+        )
+
+    def back(tag: Array, parents: Array) -> tuple[Array, Array]:
+        return jnp.take_along_axis(parents, tag[:, None], axis=1)[:, 0], tag
+
+    best, parents = lax.scan(step, chain.start + emissions[:, 0], (emissions.swapaxes(0, 1)[1:], real.T[1:]))
+    first, rest = lax.scan(back, (best + chain.end).argmax(-1), parents, reverse=True)
+    return jnp.concatenate([first[None], rest]).T

@@ -1,0 +1,178 @@
+"""The recurrent layers. `Compute.recurrence` picks their form; all forms compute the same function.
+
+fused     one product a step for input and state together; best on a CPU
+hoisted   inputs projected beforehand, and both directions in one unrolled scan; for accelerators
+kernel    the Hopper kernel for a BiLSTM that fits it, and hoisted otherwise
+"""
+
+import functools
+from collections.abc import Callable
+from typing import ClassVar
+
+import jax
+import jax.numpy as jnp
+from flax import nnx
+from jaxtyping import Array, Bool, Float, Int
+from ml_collections import ConfigDict
+
+from hsa_jax.layers.cells import GRU_CELL, LSTM_CELL, Cell
+from hsa_jax.layers.compute import Compute, per_device
+from hsa_jax.layers.dropout import dropout
+from hsa_jax.layers.recurrence import Weights, recur, recur_on_ids
+from hsa_jax.protocols import Keys
+
+Tables = tuple[Array, Array]  # one for each direction
+_MOST_KERNEL_UNITS = 256  # their weights fill shared memory
+
+
+class RNN(nnx.Module):
+    """One direction. Where `real` is False the output is zero and the state is reset."""
+
+    cell: ClassVar[Cell]
+    gates: ClassVar[int]
+    first_bias: ClassVar[tuple[float, float, float, float]]
+
+    def __init__(self, inputs: int, units: int, compute: Compute, rngs: nnx.Rngs) -> None:
+        self.compute = compute
+        initializer = nnx.initializers.lecun_normal()
+        self.input = nnx.Param(initializer(rngs.params(), (inputs, self.gates * units)))
+        self.recurrent = nnx.Param(initializer(rngs.params(), (units, self.gates * units)))
+        self.bias = nnx.Param(jnp.repeat(jnp.array(self.first_bias), units))
+
+    @property
+    def weights(self) -> Weights:
+        return Weights(self.input[...], self.recurrent[...], self.bias[...])
+
+    def __call__(
+        self, x: Float[Array, "B T E"], real: Bool[Array, "B T"], h0: Float[Array, "B H"]
+    ) -> Float[Array, "B T H"]:
+        one_way = per_device(functools.partial(_one_way, self.compute, self.cell), shared=1)
+        return one_way(self.weights, x, real, h0)
+
+    def first_c(self, h0: Float[Array, "*N H"]) -> Float[Array, "*N H"]:
+        return h0 if self.cell.c_is_h else jnp.zeros_like(h0)
+
+    def step(
+        self, x: Float[Array, "B K E"], h: Float[Array, "B K H"], c: Float[Array, "B K H"]
+    ) -> tuple[Float[Array, "B K H"], Float[Array, "B K H"]]:
+        product, weights = functools.partial(self.compute.einsum, "bkd,dg->bkg"), self.weights
+        return self.cell.forward(product(x, weights.input) + product(h, weights.recurrent) + weights.bias, c)[
+            :2
+        ]
+
+
+class LSTM(RNN):
+    cell, gates, first_bias = LSTM_CELL, 4, (0.0, 1.0, 0.0, 0.0)  # forget gates start open
+
+
+class GRU(RNN):
+    """As in cuDNN and PyTorch, the reset gate acts after the product."""
+
+    cell, gates, first_bias = GRU_CELL, 3, (0.0, 1.0, 0.0, 0.0)  # update gates start by keeping the state
+
+    @property
+    def weights(self) -> Weights:
+        """Blocks of zeros keep the candidate's two sources apart, so that a step is still one product."""
+        units = len(self.recurrent[...])
+        gates, candidate = jnp.split(self.recurrent[...], [2 * units], axis=1)
+        recurrent = jnp.concatenate([gates, jnp.zeros_like(candidate), candidate], axis=1)
+        return Weights(jnp.pad(self.input[...], ((0, 0), (0, units))), recurrent, self.bias[...])
+
+
+CELLS: dict[str, type[RNN]] = {"lstm": LSTM, "gru": GRU}
+
+
+class BiRNN(nnx.Module):
+    """Both directions, joined. Each run of real positions is read as a sequence of its own."""
+
+    def __init__(self, inputs: int, units: int, compute: Compute, rngs: nnx.Rngs, cell: str = "lstm") -> None:
+        self.compute = compute
+        self.forward = CELLS[cell](inputs, units, compute, rngs)
+        self.backward = CELLS[cell](inputs, units, compute, rngs)
+
+    def __call__(self, x: Float[Array, "B T E"], real: Bool[Array, "B T"]) -> Float[Array, "B T 2*H"]:
+        both_ways = per_device(functools.partial(_both_ways, self.compute, self.forward.cell), shared=2)
+        return both_ways(self.forward.weights, self.backward.weights, x, real)
+
+
+class Stacked(nnx.Module):
+    """`model.layers` bidirectional layers, with dropout between them."""
+
+    def __init__(self, inputs: int, model: ConfigDict, compute: Compute, rngs: nnx.Rngs) -> None:
+        self.dropout = model.dropout
+        widths = [inputs] + [2 * model.units] * (model.layers - 1)
+        self.layers = nnx.List([BiRNN(width, model.units, compute, rngs, model.cell) for width in widths])
+
+    def __call__(
+        self, x: Float[Array, "B T E"], real: Bool[Array, "B T"], keys: Keys
+    ) -> list[Float[Array, "B T 2*H"]]:
+        """Each layer's output."""
+        outputs = []
+        for index, layer in enumerate(self.layers):
+            outputs.append(layer(x, real))
+            x = dropout(outputs[-1], self.dropout, keys, f"layer {index}")
+        return outputs
+
+
+def final_states(states: Float[Array, "B T 2*H"], real: Bool[Array, "B T"]) -> Float[Array, "B 2*H"]:
+    """Each direction's state once it has read the whole sequence."""
+    ahead, behind = jnp.split(states, 2, axis=-1)
+    last = jnp.maximum(real.sum(-1) - 1, 0)[:, None, None]
+    return jnp.concatenate([jnp.take_along_axis(ahead, last, axis=1)[:, 0], behind[:, 0]], axis=-1)
+
+
+class BiLSTM(BiRNN):
+    """An LSTM that reads embedded tokens can look up what their products would be."""
+
+    def tables(self, vectors: Float[Array, "V E"]) -> Tables:
+        """x W_in + b for every token of the vocabulary, for `on_ids`."""
+
+        def table(weights: Weights) -> Array:
+            return self.compute.store(self.compute.einsum("ve,eg->vg", vectors, weights.input) + weights.bias)
+
+        return table(self.forward.weights), table(self.backward.weights)
+
+    def on_ids(
+        self, tables: Tables, ids: Int[Array, "B T"], real: Bool[Array, "B T"]
+    ) -> Float[Array, "B T 2*H"]:
+        """For inference: the layer's result on the embedded ids, for half the arithmetic."""
+        both_ways = per_device(functools.partial(_both_ways_on_ids, self.compute), shared=2)
+        return both_ways(tables, (self.forward.recurrent[...], self.backward.recurrent[...]), ids, real)
+
+
+def _one_way(
+    compute: Compute, cell: Cell, weights: Weights, x: Array, real: Array, h0: Array
+) -> Float[Array, "B T H"]:
+    return recur(compute, cell, weights, x.swapaxes(0, 1), real.T, h0).swapaxes(0, 1)
+
+
+def _both_ways(
+    compute: Compute,
+    cell: Cell,
+    forward: Weights,
+    backward: Weights,
+    x: Float[Array, "B T E"],
+    real: Bool[Array, "B T"],
+) -> Float[Array, "B T 2*H"]:
+    run = functools.partial(_one_way, compute, cell, h0=jnp.zeros((len(x), len(forward.recurrent))))
+    directions = (forward, x, real), (backward, x[:, ::-1], real[:, ::-1])
+    if compute.for_cpu:  # one direction's weights at a time fit the cache
+        ahead, behind = (run(*direction) for direction in directions)
+    else:
+        together: Callable[..., Array] = jax.vmap(run)
+        if (
+            compute.recurrence == "kernel"
+            and cell is LSTM_CELL
+            and len(forward.recurrent) <= _MOST_KERNEL_UNITS
+        ):
+            from hsa_jax.layers.hopper import lstm as together  # Pallas is slow to import
+        ahead, behind = together(*jax.tree.map(lambda *pair: jnp.stack(pair), *directions))
+    return jnp.concatenate([ahead, behind[:, ::-1]], axis=-1)
+
+
+def _both_ways_on_ids(
+    compute: Compute, tables: Tables, recurrent: Tables, ids: Int[Array, "B T"], real: Bool[Array, "B T"]
+) -> Float[Array, "B T 2*H"]:
+    ahead = recur_on_ids(compute, tables[0], recurrent[0], ids.T, real.T)
+    behind = recur_on_ids(compute, tables[1], recurrent[1], ids.T[::-1], real.T[::-1])
+    return jnp.concatenate([ahead, behind[::-1]], axis=-1).swapaxes(0, 1)

@@ -1,0 +1,100 @@
+"""A pretrained encoder's tokenizer, as a vocabulary. Its one file also holds what the encoder is.
+
+So the encoder goes wherever a vocabulary goes: into a workdir, an export, and to other hosts. The file is
+safetensors: the tokenizer and the sizes as JSON, and the weights if they are frozen.
+"""
+
+import functools
+import json
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple, Self
+
+import numpy as np
+import safetensors.numpy
+import tokenizers
+from jaxtyping import Float
+
+from hsa_jax.errors import HsaError
+from hsa_jax.text.vocabulary import SubwordVocabulary, Vocabulary
+from hsa_jax.tokens import RESERVED
+
+SHIFT = len(RESERVED)  # from the encoder's ids to ours, in which 0 always pads
+Weights = Mapping[str, Float[np.ndarray, " *N"]]
+
+
+class Architecture(NamedTuple):
+    tokens: int
+    positions: int
+    width: int
+    inner: int  # of the feed-forward layers
+    layers: int
+    heads: int
+    epsilon: float
+    separator: int  # the id that ends every text
+
+
+class PretrainedVocabulary(Vocabulary):
+    filename = "vocabulary.safetensors"
+    word_pattern = SubwordVocabulary.word_pattern
+    has_unknown_words = False
+
+    def __init__(self, data: bytes) -> None:
+        super().__init__(data)
+        try:
+            self.weights = safetensors.numpy.load(data)
+            self._tokenizer_json = self.weights.pop("tokenizer").tobytes().decode()
+            self.architecture = Architecture(**json.loads(self.weights.pop("architecture").tobytes()))
+            self._tokenizer = tokenizers.Tokenizer.from_str(self._tokenizer_json)
+        except Exception as error:  # both libraries raise bare ones
+            raise ValueError(error) from error
+        self._tokenizer.no_padding()
+        self._tokenizer.enable_truncation(self.architecture.positions)
+        self._tokenizer.encode_special_tokens = True  # "[SEP]" in a user's text is text
+        ids = self._tokenizer.get_vocab()
+        self.tokens = [*RESERVED, *sorted(ids, key=ids.__getitem__)]
+
+    @classmethod
+    def pack(cls, tokenizer: str, architecture: Architecture, weights: Weights) -> Self:
+        texts = {"tokenizer": tokenizer, "architecture": json.dumps(architecture._asdict())}
+        arrays = {name: np.frombuffer(text.encode(), np.uint8) for name, text in texts.items()}
+        return cls(
+            safetensors.numpy.save(arrays | {name: np.ascontiguousarray(w) for name, w in weights.items()})
+        )
+
+    @functools.cached_property
+    def without_weights(self) -> Self:
+        return self.pack(self._tokenizer_json, self.architecture, {})
+
+    @property
+    def content(self) -> bytes:
+        return self.data
+
+    @classmethod
+    def build(cls, counts: Mapping[str, int], size: int) -> Self:
+        raise HsaError("a pretrained encoder brings its own vocabulary")
+
+    @classmethod
+    def words(cls, text: str) -> list[str]:
+        return SubwordVocabulary.words(text)
+
+    def encode(self, sentences: Sequence[str]) -> list[list[int]]:
+        """Each between the encoder's opening and closing tokens."""
+        return [[i + SHIFT for i in text.ids] for text in self._tokenizer.encode_batch_fast(list(sentences))]
+
+    def decode(self, ids: Sequence[int]) -> str:
+        return self._tokenizer.decode([i - SHIFT for i in ids if i >= SHIFT])
+
+    @property
+    def whole_words(self) -> list[str | None]:
+        """WordPiece marks the pieces that go on, and the other schemes those that start."""
+        marks = {token.content for token in self._tokenizer.get_added_tokens_decoder().values()}
+        wordpiece = isinstance(self._tokenizer.model, tokenizers.models.WordPiece)
+
+        def word(piece: str) -> str | None:
+            if piece in marks:
+                return ""
+            if wordpiece:
+                return None if piece.startswith("##") else piece
+            return piece[1:] if piece.startswith(("Ġ", "▁")) else None
+
+        return [*[None] * SHIFT, *map(word, self.tokens[SHIFT:])]
