@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from benchmarks import commands, sides
+from benchmarks import commands, encoding, sides
 from benchmarks.measuring import Timing, isolated
 from benchmarks.workloads import WORKLOADS, Job, Workload, write_synthetic_news
 
@@ -94,6 +94,9 @@ def rows(args: argparse.Namespace, scratch: Path) -> Iterator[dict[str, Any]]:
     if args.only and re.search(args.only, "train"):
         with _reported("hsa train"):
             yield commands.training_row(ragged, scratch, sizes)
+    if args.only and re.search(args.only, "encode"):
+        with _reported("encoding"):
+            yield from encoding.rows(ragged)
     if args.only and re.search(args.only, "commands"):
         os.environ["HSA_CACHE"] = f"{scratch}/empty"
         yield from commands.host_rows(ragged, scratch)
@@ -105,7 +108,7 @@ def main() -> None:
         "--data", metavar="PATHS", help="articles for the ragged rows; default: synthetic ones"
     )
     parser.add_argument(
-        "--only", metavar="REGEX", help="rows to run; 'train' and 'commands' add whole commands"
+        "--only", metavar="REGEX", help="rows to run; 'train', 'commands' and 'encode' add others"
     )
     parser.add_argument("--json", metavar="FILE", type=Path, help="write the rows here too")
     parser.add_argument("--tiny", action="store_true", help="tiny sizes, to check that everything runs")

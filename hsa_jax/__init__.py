@@ -13,17 +13,29 @@ from hsa_jax.records import Example, Prediction
 if TYPE_CHECKING:
     from hsa_jax.cluster import join
     from hsa_jax.config import load_config
-    from hsa_jax.loading import export, load
+    from hsa_jax.loading import export, load, load_encoder
     from hsa_jax.runs import train
     from hsa_jax.systems import register
 
-__all__ = ["Example", "HsaError", "Prediction", "export", "join", "load", "load_config", "register", "train"]
+__all__ = [
+    "Example",
+    "HsaError",
+    "Prediction",
+    "export",
+    "join",
+    "load",
+    "load_config",
+    "load_encoder",
+    "register",
+    "train",
+]
 
 # Imported on first use, so that `hsa --help` and worker processes do not pay for JAX.
 _LAZY = {
     "export": "loading",
     "join": "cluster",
     "load": "loading",
+    "load_encoder": "loading",
     "register": "systems",
     "load_config": "config",
     "train": "runs",

@@ -277,7 +277,7 @@ def _override(config: ConfigDict, field: str, value: Any) -> None:
 
 _FOR_ALL_STAGES = ("train.steps", "train.validation_size")
 _KEPT_BY_STAGES = ("train.optimizer", "train.learning_rate")  # what suits a first stage would wreck a second
-_CHOICES = {
+CHOICES = {
     "vocabulary.kind": ("words", "folded", "subwords"),
     "model.head": ("structured", "dense"),
     "model.head_input": ("pooled", "sentence_lstm"),
@@ -295,7 +295,7 @@ _Range = tuple[str, Callable[[float], bool]]
 _POSITIVE: _Range = ("above 0", lambda value: 0 < value < math.inf)
 _RANGES: dict[str, _Range] = {
     **dict.fromkeys(
-        ("model.dropout", "train.warmup", "train.average"),
+        ("model.dropout", "model.content_dropout", "train.warmup", "train.average"),
         ("at least 0 and below 1", lambda value: 0 <= value < 1),
     ),
     **dict.fromkeys(
@@ -322,7 +322,7 @@ _RANGES: dict[str, _Range] = {
 def check(config: ConfigDict) -> None:
     """Refuses values that cannot work, before any time is spent. A number is positive unless listed above."""
     Decoding(**config.decoding)
-    choices = _CHOICES | {"train.best_by": SEGMENTATION_NAMES if segments(config) else ROUGE_NAMES}
+    choices = CHOICES | {"train.best_by": SEGMENTATION_NAMES if segments(config) else ROUGE_NAMES}
     for field, value in flatten(config.to_dict()):
         name = general_name(field)
         if name in choices and value not in choices[name]:

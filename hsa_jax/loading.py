@@ -3,15 +3,18 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from hsa_jax import buckets, cluster, runtime, systems
-from hsa_jax.errors import HsaError
+from hsa_jax.errors import HsaError, unknown
 from hsa_jax.evaluation.summarizer import Summarizer
 from hsa_jax.protocols import Params
 
 if TYPE_CHECKING:
+    import numpy as np
+
     from hsa_jax.training.folders import ModelFolder
 
 Location = str | os.PathLike[str]
@@ -41,6 +44,21 @@ def _read(model: Location, stage: str | None, step: int | None) -> tuple[tuple[A
         return None
     run = folder.read()
     return run.plain(), folder.params(run, stage, step)
+
+
+def load_encoder(name: Location, pooling: str = "mean", dtype: str = "auto") -> Callable[..., np.ndarray]:
+    """A BERT, RoBERTa or MiniLM, by hub name or folder, as a function from texts to their vectors."""
+    from hsa_jax.config import CHOICES
+
+    for field, value in (("model.pooling", pooling), ("compute.dtype", dtype)):
+        if value not in CHOICES[field]:
+            raise unknown(field.partition(".")[2], value, CHOICES[field])
+    runtime.configure()
+    from hsa_jax.data.encoders import read_encoder
+    from hsa_jax.layers.compute import Compute
+    from hsa_jax.tasks.frozen import FrozenEncoder
+
+    return FrozenEncoder(read_encoder(str(name)), pooling, Compute.choose(dtype)).embed
 
 
 def export(

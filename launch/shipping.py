@@ -42,7 +42,11 @@ def _options(hsa: Sequence[str]) -> Iterator[tuple[str, str]]:
 
 
 def _names_local_data(flag: str, value: str) -> bool:
-    if flag in ("--model", "--config.init_from"):  # these may also be a system's name
+    if flag in (
+        "--model",
+        "--config.init_from",
+        "--config.model.pretrained",
+    ):  # these may also be a system's name
         return bool(value) and (value.startswith((".", "/", "~")) or Path(value).exists())
     parts = [part.strip() for part in value.split(",")] if _DATA.fullmatch(flag) else []
     return any(part and not part.startswith(_REMOTE) for part in parts)

@@ -15,23 +15,40 @@ import hsa_jax
 from benchmarks.processes import logged
 from hsa_jax import config, sharding, systems
 from hsa_jax.data.batching import collate
+from hsa_jax.data.encoders import read_encoder
+from hsa_jax.data.fields import to_fields
 from hsa_jax.data.readers import Corpus
 from hsa_jax.errors import TrainingInterrupted
-from hsa_jax.evaluation.evaluator import mean_rouge
+from hsa_jax.evaluation.evaluator import validation_scores
+from hsa_jax.text.vocabulary import WordVocabulary
 from hsa_jax.tokens import PAD, START
 from hsa_jax.training import trainer
 from hsa_jax.training.workdir import Workdir
 
 pytestmark = pytest.mark.parametrize("name", config.built_in())
-EXAMPLES = list(Corpus("demo:test", limit=6))
+
+
+def corpus(name, split, limit=None):
+    """The demo data of the config's kind."""
+    return list(
+        Corpus(hsa_jax.load_config(f"{name}:tiny").data.train.replace("train", split), needs=(), limit=limit)
+    )
+
+
+@pytest.fixture
+def examples(name):
+    return corpus(name, "test", 6)
+
+
+def best_validation(name, rows):
+    return max(rows, key=lambda row: row[hsa_jax.load_config(f"{name}:tiny").train.best_by])
 
 
 def batch_for(task, examples, size, stretch=1):
-    arrays = [task.featurizer(example).arrays for example in examples]
+    arrays = list(task.finish(task.featurizer(example).arrays for example in examples))
     widths = {field: max(len(a[field]) for a in arrays) for field in arrays[0]}
-    return collate(
-        arrays, size, {f: width if f == "labels" else width * stretch for f, width in widths.items()}
-    )
+    fixed = ("labels", "vectors") if "cues" not in widths else ()  # a model of sentences has a limit on them
+    return collate(arrays, size, {f: width * (1 if f in fixed else stretch) for f, width in widths.items()})
 
 
 def test_the_loss_falls(name, trained):
@@ -44,7 +61,7 @@ def test_the_loss_falls(name, trained):
 def test_each_stage_starts_from_the_best_of_the_one_before(name, trained):
     validations = logged(trained(name), "validation")
     for before, stage in itertools.pairwise(hsa_jax.load(trained(name)).system.stages):
-        best = max((row for row in validations if row["stage"] == before), key=lambda row: row["rouge1"])
+        best = best_validation(name, (row for row in validations if row["stage"] == before))
         assert best | {"stage": stage, "step": 0} in validations
 
 
@@ -76,31 +93,30 @@ def test_a_run_resumed_in_every_stage_equals_an_unbroken_one(name, trained, tmp_
 
 def test_a_restored_model_predicts_as_in_training(name, trained, tmp_path):
     model = hsa_jax.load(shutil.copytree(trained(name), tmp_path / "moved"))
-    examples = list(Corpus("demo:validation"))
-    best = max(logged(trained(name), "validation"), key=lambda row: row["rouge1"])
-    assert mean_rouge(model(examples), examples).items() <= best.items()
+    examples, best = corpus(name, "validation"), best_validation(name, logged(trained(name), "validation"))
+    assert validation_scores(model(examples), examples).items() <= best.items()
 
 
-def test_an_export_predicts_and_reports(name, trained, tmp_path, hsa, jsonl):
+def test_an_export_predicts_and_reports(name, trained, examples, tmp_path, hsa, jsonl):
     hsa_jax.export(trained(name), tmp_path / "export")
-    assert hsa_jax.load(tmp_path / "export")(EXAMPLES) == hsa_jax.load(trained(name))(EXAMPLES)
-    data = jsonl(map(vars, EXAMPLES))
-    assert (
-        'class="heat"' in hsa("report", "--model", tmp_path / "export", "--input", data, "--examples", 6)[1]
-    )
+    assert hsa_jax.load(tmp_path / "export")(examples) == hsa_jax.load(trained(name))(examples)
+    data = jsonl(map(to_fields, examples))
+    page = hsa("report", "--model", tmp_path / "export", "--input", data, "--examples", 6)[1]
+    assert 'id="scores"' in page
+    assert ('class="heat"' in page) == bool(hsa_jax.load(trained(name)).system.explain)
 
 
-def test_batch_mates_change_no_prediction(name, trained):
+def test_batch_mates_change_no_prediction(name, trained, examples):
     model = hsa_jax.load(trained(name))
-    long = " ".join(example.document for example in EXAMPLES)
-    together = model([long, "", *EXAMPLES, "Hi."])
-    assert together[2:-1] == [model(example) for example in EXAMPLES]
+    long = " ".join(example.document for example in examples)
+    together = model([long, "", *examples, "Hi."])
+    assert together[2:-1] == [model(example) for example in examples]
     assert together[0].truncated or together[0].spans
     assert together[1].error
-    assert together[-1].summary
+    assert str(together[-1])
 
 
-def test_padding_and_devices_change_no_loss_or_gradient(name, trained):
+def test_padding_and_devices_change_no_loss_or_gradient(name, trained, examples):
     for stage, task in hsa_jax.load(trained(name)).system.stages.items():
         params = jax.device_get(hsa_jax.load(trained(name), stage).params)
 
@@ -110,41 +126,43 @@ def test_padding_and_devices_change_no_loss_or_gradient(name, trained):
             return sum(term.total for term in terms), [term.count for term in terms]
 
         function = jax.value_and_grad(total, has_aux=True)
-        tight = jax.jit(function)(params, batch_for(task, EXAMPLES[:3], 3))
-        loose = sharding.jit(function)(params, sharding.shard(batch_for(task, EXAMPLES[:3], 7, stretch=2)))
+        tight = jax.jit(function)(params, batch_for(task, examples[:3], 3))
+        loose = sharding.jit(function)(params, sharding.shard(batch_for(task, examples[:3], 7, stretch=2)))
         jax.tree.map(lambda a, b: np.testing.assert_allclose(a, b, rtol=1e-3, atol=1e-3), tight, loose)
 
 
-def test_stepwise_decoding_equals_teacher_forcing(name, trained):
+def test_stepwise_decoding_equals_teacher_forcing(name, trained, examples):
     model = hsa_jax.load(trained(name))
     tasks = [task for task in model.system.stages.values() if hasattr(task, "decoder")][-1:]
     if not tasks:
         pytest.skip("this system has no decoder")
     for task in tasks:
-        batch = batch_for(task, EXAMPLES, len(EXAMPLES))
+        batch = batch_for(task, examples, len(examples))
         decoder = task.decoder(model.params, batch["target"].shape[1])
         memory, state = jax.jit(decoder.start)(batch)
-        step, token, total = jax.jit(decoder.step), np.full((len(EXAMPLES), 1), START), 0.0
+        step, token, total = jax.jit(decoder.step), np.full((len(examples), 1), START), 0.0
         for following in batch["target"].T:
             log_probs, state = step(memory, state, token)
             token = following[:, None]
             total -= np.take_along_axis(np.asarray(log_probs)[:, 0], token, 1)[token != PAD].sum()
         mean = total / np.count_nonzero(batch["target"])
-        assert mean == pytest.approx(-model.system.likelihood(model.params, EXAMPLES), rel=1e-3)
+        assert mean == pytest.approx(-model.system.likelihood(model.params, examples), rel=1e-3)
 
 
-def test_every_variant_is_valid_and_builds(name, trained):
-    vocabulary = Workdir(trained(name)).read().vocabulary
+def test_every_variant_is_valid_and_builds(name, trained, examples):
+    own, encoder = Workdir(trained(name)).read().vocabulary, read_encoder("demo:encoder")
+    words = WordVocabulary.build({"a": 1}, 10) if isinstance(own, type(encoder)) else own
     variants = runpy.run_path(str(Path(__file__).parents[1] / "configs" / f"{name}.py"))["VARIANTS"]
     assert {"cpu", "tiny"} <= variants.keys()
     for variant in ["", *variants]:
         settings = hsa_jax.load_config(f"{name}:{variant}", {"data.train": "a", "data.validation": "b"})
+        settings.data.vectors = "c" if settings.model.freeze_embedding else None
         config.check(settings)
-        stages = systems.build(settings, vocabulary).stages
+        stages = systems.build(settings, encoder if settings.model.get("pretrained") else words).stages
         assert set(stages) == set(settings.stages)
         for task in stages.values():
             shapes = nnx.to_pure_dict(nnx.state(nnx.eval_shape(lambda task=task: task.network(nnx.Rngs(0)))))
             terms = jax.eval_shape(
-                task.loss, shapes, batch_for(task, EXAMPLES, 6), jax.random.split(jax.random.key(0), 6)
+                task.loss, shapes, batch_for(task, examples, 6), jax.random.split(jax.random.key(0), 6)
             )
             assert terms.keys() <= task.weights.keys()

@@ -6,13 +6,14 @@ import numpy as np
 import pytest
 import reference
 from flax import nnx
+from ml_collections import ConfigDict
 from reference import assert_matches
 
 from hsa_jax.layers import pointer
 from hsa_jax.layers.attention import AttentionPool, intra_decoder, intra_temporal, temporal_step
 from hsa_jax.layers.compute import NEVER, Compute
 from hsa_jax.layers.dropout import dropout
-from hsa_jax.layers.rnn import LSTM, BiLSTM
+from hsa_jax.layers.rnn import GRU, LSTM, BiLSTM, Stacked
 from hsa_jax.layers.softmax import target_log_probs
 
 FORMS = [Compute(dtype, form) for dtype in ("float32", "bfloat16") for form in ("fused", "hoisted")]
@@ -69,6 +70,57 @@ def test_bilstm_equals_flax_rnn():
     theirs = nnx.Bidirectional(flax_rnn(ours.forward), flax_rnn(ours.backward))(x, seq_lengths=lengths)
     real = np.arange(7) < lengths[:, None]
     np.testing.assert_allclose(ours(x, real)[real], theirs[real], atol=1e-5)
+
+
+def plain_gru(params, xs, h):
+    b_r, b_u, b_n, b_hn = jnp.split(params["bias"], 4)
+    outputs = []
+    for x in xs:
+        (x_r, x_u, x_n), (h_r, h_u, h_n) = (
+            jnp.split(x @ params["input"], 3),
+            jnp.split(h @ params["recurrent"], 3),
+        )
+        r, u = jax.nn.sigmoid(x_r + h_r + b_r), jax.nn.sigmoid(x_u + h_u + b_u)
+        h = (1 - u) * jnp.tanh(x_n + b_n + r * (h_n + b_hn)) + u * h
+        outputs.append(h)
+    return jnp.stack(outputs)
+
+
+@pytest.mark.parametrize("compute", FORMS, ids=str)
+def test_gru_starts_from_a_given_state_and_padding_resets_it(compute):
+    apply, params = functional(GRU(3, 4, compute, nnx.Rngs(0)))
+    real = np.array([[1, 1, 1, 0, 1, 1]], bool)
+
+    def plain(p, x, h):
+        return jnp.concatenate(
+            [plain_gru(p, x[0, :3], h[0]), jnp.zeros((1, 4)), plain_gru(p, x[0, 4:], 0 * h[0])]
+        )[None]
+
+    arguments = params | {"bias": normal(16)}, normal(1, 6, 3), normal(1, 4)
+    assert_matches(
+        lambda p, x, h: apply(p, x, real, h), plain, *arguments, tolerance=TOLERANCE[compute.dtype]
+    )
+
+
+def test_a_stacked_gru_equals_flax_and_drops_only_between_layers():
+    sizes = ConfigDict({"units": 4, "layers": 2, "cell": "gru", "dropout": 0.5})
+    ours, x, lengths = Stacked(3, sizes, Compute(), nnx.Rngs(0)), normal(2, 7, 3), np.array([7, 2])
+    real = np.arange(7) < lengths[:, None]
+
+    def flax_rnn(gru):
+        cell = nnx.GRUCell(len(gru.input[...]), 4, rngs=nnx.Rngs(0))
+        cell.dense_i.kernel[...], cell.dense_h.kernel[...] = gru.input[...], gru.recurrent[...]
+        cell.dense_i.bias[...] = gru.bias[:12]
+        return nnx.RNN(cell)
+
+    theirs, plain = x, ours(x, real, None)
+    for layer in ours.layers:
+        theirs = nnx.Bidirectional(flax_rnn(layer.forward), flax_rnn(layer.backward))(
+            theirs, seq_lengths=lengths
+        )
+    np.testing.assert_allclose(plain[1][real], theirs[real], atol=1e-5)
+    dropped = ours(x, real, jax.random.split(jax.random.key(0), 2))
+    assert [np.allclose(a, b) for a, b in zip(plain, dropped, strict=True)] == [True, False]
 
 
 def test_attention_pool():

@@ -51,7 +51,7 @@ def test_an_extractors_report(show, trained, hsa, jsonl):
     shown = page.locator("#scores td:first-of-type").all_inner_texts()
     assert list(map(float, shown)) == [row["rouge1"] for row in (scores, *scores["baselines"].values())]
     assert page.locator("#curves polyline").count() == 4
-    assert page.locator("#positions rect").count() == 10
+    assert page.locator("#positions rect").count() == 50
     assert page.locator("#article-1 .chosen p").all_inner_texts() == model(RECORDS[0]).summary.splitlines()
     terms = page.locator("#article-1 dl").first.locator("dt").all_inner_texts()
     assert terms == ["p", "content", "salience", "novelty", "position"]

@@ -2,7 +2,7 @@
 
 source    [S * W]      token ids; each paragraph has a row of W
 sentence  [S * W]      each token's paragraph, from 1
-labels    [S]          each paragraph's tag, from 1
+labels    [S]          each paragraph's state, a tag at a depth, from 1
 cues      [S * COUNT]  float32, viewed as int32
 """
 
@@ -16,7 +16,7 @@ from hsa_jax.data.cues import cues
 from hsa_jax.protocols import Arrays, Features
 from hsa_jax.records import Example
 from hsa_jax.text.outline import outline
-from hsa_jax.text.section_tags import to_tags
+from hsa_jax.text.section_tags import to_states
 from hsa_jax.text.sentences import sentence_texts
 from hsa_jax.text.vocabulary import Vocabulary
 from hsa_jax.tokens import UNKNOWN
@@ -41,7 +41,7 @@ class ParagraphFeaturizer:
         count = ends[-1] if ends else self.max_paragraphs
         texts = sentence_texts(example.document, list(spans[:count]))
         arrays = self.tokens(texts) | {"cues": cues(texts).ravel().view(np.int32)}
-        arrays["labels"] = 1 + np.array(to_tags([s for s in sections if s.start < count], count), np.int32)
+        arrays["labels"] = 1 + np.array(to_states([s for s in sections if s.start < count], count), np.int32)
         counts = {
             "kept": 1,
             "truncated documents": int(count < len(spans)),

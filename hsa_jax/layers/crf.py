@@ -12,6 +12,10 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Bool, Float, Int
 
+from hsa_jax.layers.compute import NEVER
+
+_TINY = 1e-30
+
 
 class Chain(NamedTuple):
     start: Float[Array, " N"]
@@ -19,21 +23,40 @@ class Chain(NamedTuple):
     end: Float[Array, " N"]
 
 
+def log_partition(
+    chain: Chain, emissions: Float[Array, "B T N"], real: Bool[Array, "B T"]
+) -> Float[Array, " B"]:
+    """log Z = log Σ_y exp(score(y)), by the forward algorithm."""
+    weights = jnp.exp(chain.transitions)
+
+    def step(alpha: Array, now: tuple[Array, Array]) -> tuple[Array, Array]:
+        # logsumexp as a product: N exponentials a step, and not N².
+        top = lax.stop_gradient(alpha.max(-1, keepdims=True))
+        sums = jnp.matmul(jnp.exp(alpha - top), weights, precision="highest")
+        following = jnp.where(sums > _TINY, jnp.log(jnp.maximum(sums, _TINY)), NEVER) + now[0]
+        return jnp.where(now[1][:, None], following, alpha), top[:, 0] * now[1]
+
+    # Each step's maximum is set aside, so that a long text loses no precision.
+    alpha, tops = lax.scan(step, chain.start + emissions[:, 0], (emissions.swapaxes(0, 1)[1:], real.T[1:]))
+    return tops.sum(0) + jax.nn.logsumexp(alpha + chain.end, axis=-1)
+
+
+def marginals(
+    chain: Chain, emissions: Float[Array, "B T N"], real: Bool[Array, "B T"]
+) -> Float[Array, "B T N"]:
+    """p(y_t = n) = ∂ log Z / ∂ emit_t[n]"""
+    return jax.grad(lambda emissions: log_partition(chain, emissions, real).sum())(emissions)
+
+
 def log_likelihood(
     chain: Chain, emissions: Float[Array, "B T N"], tags: Int[Array, "B T"], real: Bool[Array, "B T"]
 ) -> Float[Array, " B"]:
     """0 for a row of padding."""
-
-    def step(alpha: Array, now: tuple[Array, Array]) -> tuple[Array, None]:
-        following = jax.nn.logsumexp(alpha[:, :, None] + chain.transitions, axis=1) + now[0]
-        return jnp.where(now[1][:, None], following, alpha), None
-
-    alpha = lax.scan(step, chain.start + emissions[:, 0], (emissions.swapaxes(0, 1)[1:], real.T[1:]))[0]
     last = jnp.take_along_axis(tags, jnp.maximum(real.sum(-1, keepdims=True) - 1, 0), axis=1)[:, 0]
     moves = jnp.concatenate([chain.start[tags[:, :1]], chain.transitions[tags[:, :-1], tags[:, 1:]]], axis=1)
     emitted = jnp.take_along_axis(emissions, tags[..., None], axis=-1)[..., 0]
     score = jnp.where(real, moves + emitted, 0).sum(-1) + chain.end[last]
-    return jnp.where(real[:, 0], score - jax.nn.logsumexp(alpha + chain.end, axis=-1), 0)
+    return jnp.where(real[:, 0], score - log_partition(chain, emissions, real), 0)
 
 
 def viterbi(chain: Chain, emissions: Float[Array, "B T N"], real: Bool[Array, "B T"]) -> Int[Array, "B T"]:

@@ -14,8 +14,8 @@ from ml_collections import ConfigDict
 from hsa_jax import sharding
 from hsa_jax.data.cues import cues
 from hsa_jax.data.paragraphs import ParagraphFeaturizer
-from hsa_jax.layers.crf import log_likelihood
-from hsa_jax.models.smarttab import SmartTab, best_tags
+from hsa_jax.layers.crf import log_likelihood, viterbi
+from hsa_jax.models.smarttab import SmartTab, fewest_errors
 from hsa_jax.parallel import chunks
 from hsa_jax.protocols import Arrays, Batch, Keys, Params
 from hsa_jax.records import Decoding, Example, Prediction
@@ -23,7 +23,7 @@ from hsa_jax.tasks.base import NetworkTask, NetworkType
 from hsa_jax.tasks.inference import Widths, infer, power_of_four
 from hsa_jax.text.keywords import titles
 from hsa_jax.text.outline import outline, section_spans
-from hsa_jax.text.section_tags import to_sections
+from hsa_jax.text.section_tags import OPENS, TAG, to_sections
 from hsa_jax.text.sentences import sentence_texts
 from hsa_jax.text.vocabulary import Vocabulary
 
@@ -99,9 +99,11 @@ class Segment(NetworkTask):
 
     @functools.cached_property
     def _tags(self) -> Any:
+        search = fewest_errors if self.config.model.marginals else viterbi
+
         def tags(params: Params, bias: Float[Array, ""], batch: Batch) -> Int[Array, "B S"]:
             network, real = self.bind(params), batch["labels"] > 0
             emissions = network.emissions(_floats(batch, "vectors"), _floats(batch, "cues"), real)
-            return best_tags(network.chain, emissions, real, bias)
+            return search(network.chain, emissions + bias * OPENS[TAG], real)
 
         return sharding.jit(tags)

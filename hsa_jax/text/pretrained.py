@@ -82,7 +82,7 @@ class PretrainedVocabulary(Vocabulary):
         return [[i + SHIFT for i in text.ids] for text in self._tokenizer.encode_batch_fast(list(sentences))]
 
     def decode(self, ids: Sequence[int]) -> str:
-        return self._tokenizer.decode([i - SHIFT for i in ids if i >= SHIFT])
+        return self._tokenizer.decode([i - SHIFT for i in ids if i >= SHIFT]).removeprefix("##")
 
     @property
     def whole_words(self) -> list[str | None]:

@@ -17,9 +17,24 @@ MIDDLE, END = len(CHANGES), len(CHANGES) + 1
 OPENS = np.arange(len(TAGS)) < MIDDLE
 
 # start → B0;  B → B, M or E;  M → M or E;  E → B;  the end follows B or E.
-MAY_START = np.arange(len(TAGS)) == 0
-MAY_FOLLOW = np.stack([*[np.ones(len(TAGS), bool)] * MIDDLE, ~OPENS, OPENS])  # [from, to]
-MAY_END = np.arange(len(TAGS)) != MIDDLE
+_MAY_FOLLOW = np.stack([*[np.ones(len(TAGS), bool)] * MIDDLE, ~OPENS, OPENS])
+
+# A state is a tag at a depth, so that the changes of depth can be kept from leading out of 1 to DEEPEST.
+DEEPEST = 6  # as in Markdown
+LEVEL, TAG = np.divmod(np.arange(DEEPEST * len(TAGS)), len(TAGS))  # of each state; its depth is LEVEL + 1
+MAY_START = (LEVEL == 0) & (TAG == 0)
+MAY_FOLLOW = _MAY_FOLLOW[TAG[:, None], TAG] & (LEVEL[:, None] + np.array([*CHANGES, 0, 0])[TAG] == LEVEL)
+MAY_END = TAG != MIDDLE
+
+
+def to_states(sections: Sequence[Section], paragraphs: int) -> list[int]:
+    """A legal sequence: it starts at depth 1, and comes as near to each later depth as it may."""
+    legal = [Section(1, 0)]
+    for section in sections[1:]:
+        above = legal[-1].depth
+        legal.append(Section(max(above - 4, min(section.depth, above + 4, DEEPEST)), section.start))
+    levels = np.repeat([section.depth - 1 for section in legal], sizes(legal, paragraphs))
+    return (levels * len(TAGS) + to_tags(legal, paragraphs)).tolist()
 
 
 def to_tags(sections: Sequence[Section], paragraphs: int) -> list[int]:
@@ -33,10 +48,8 @@ def to_tags(sections: Sequence[Section], paragraphs: int) -> list[int]:
     return tags
 
 
-def to_sections(tags: Sequence[int]) -> list[Section]:
-    starts = [start for start, tag in enumerate(tags) if tag < MIDDLE]
-    depths = itertools.accumulate(CHANGES[tags[start]] for start in starts)
-    return [Section(1 + depth, start) for depth, start in zip(depths, starts, strict=True)]
+def to_sections(states: Sequence[int]) -> list[Section]:
+    return [Section(1 + int(LEVEL[state]), start) for start, state in enumerate(states) if OPENS[TAG[state]]]
 
 
 def sizes(sections: Sequence[Section], paragraphs: int) -> list[int]:

@@ -18,9 +18,10 @@ import jax
 import numpy as np
 import orbax.checkpoint as ocp
 from etils import epath
+from flax.traverse_util import flatten_dict
 
 from hsa_jax.errors import HsaError
-from hsa_jax.protocols import Params
+from hsa_jax.protocols import Params, as_params
 from hsa_jax.training.step import TrainState
 
 log = logging.getLogger(__name__)
@@ -142,7 +143,9 @@ def read_params(folder: Path, step: int | None = None, averaged: bool = False) -
             order = list(dict.fromkeys([progress.best_step, *order]))
     params = _first_sound(order, lambda n: _restore(folder / str(n), "average" if averaged else "params"))
     assert params is not None
-    return params
+    return as_params(
+        flatten_dict(params, sep=".")
+    )  # Orbax gives a layer's number as text, which sorts wrongly
 
 
 def _first_sound(steps: Iterable[int], read: Callable[[int], Found]) -> Found | None:
