@@ -353,8 +353,6 @@ def check(config: ConfigDict) -> None:
         )
     if config.model.get("finetune") and not config.model.pretrained:
         raise HsaError("model.finetune needs an encoder: give --config.model.pretrained=NAME")
-    if "cell" in config.model and config.model.freeze_embedding and not (data.vectors or config.init_from):
-        raise HsaError("a frozen embedding would stay random: give GloVe as --config.data.vectors=FILE")
     if "row_length" in data and (data.max_tokens % data.row_length or data.max_words > data.row_length):
         raise HsaError(
             f"data.row_length ({data.row_length}) must divide data.max_tokens ({data.max_tokens}) "

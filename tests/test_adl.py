@@ -1,16 +1,20 @@
 """The ADL baselines: the course's files and scoring, and the faults of the original that are not repeated."""
 
+import dataclasses
 import json
 
 import jax
 import numpy as np
 import pytest
+from flax import nnx
 from rouge_score import rouge_scorer
 
 import hsa_jax
-from hsa_jax import HsaError, config, systems
+from hsa_jax import HsaError, systems
 from hsa_jax.data.batching import collate
 from hsa_jax.data.readers import Corpus
+from hsa_jax.layers.compute import Compute
+from hsa_jax.models.tagger import Tagger
 from hsa_jax.report import charts
 from hsa_jax.training.weights import random_params
 
@@ -44,7 +48,9 @@ def test_every_extractor_counts_the_records_own_sentences(trained):
 def test_the_loss_weighs_every_token_of_the_given_sentence_by_seven(trained, jsonl):
     model = hsa_jax.load(trained("adl_tagger"))
     task = model.system.stages["tagging"]
-    arrays = task.featurizer(next(iter(Corpus(jsonl([RECORD]))))).arrays
+    example = next(iter(Corpus(jsonl([RECORD]))))
+    assert task.featurizer(example).arrays["labels"].tolist() == [1, 1, 0, 0]  # the oracle adds a second
+    arrays = dataclasses.replace(task.featurizer, oracle_sentences=1)(example).arrays
     assert arrays["labels"].tolist() == [0, 1, 0, 0]
     assert (
         arrays["source"][arrays["sentence"] == 2] >= len(task.vocabulary)
@@ -82,9 +88,12 @@ def test_the_lstm_can_take_the_place_of_the_gru(name):
     assert network["encoder"]["layers"][1]["backward"]["recurrent"].shape == (16, 64)
 
 
-def test_a_frozen_embedding_needs_vectors():
-    with pytest.raises(HsaError, match="give GloVe"):
-        config.check(hsa_jax.load_config("adl_tagger:paper", {"data.train": "a"}))
+def test_the_embedding_is_frozen_only_if_vectors_are_given():
+    for vectors in ("glove.txt", ""):
+        settings = hsa_jax.load_config("adl_tagger:tiny", {"data.vectors": vectors})
+        assert nnx.eval_shape(
+            lambda s=settings: Tagger(s, 10, Compute(), nnx.Rngs(0))
+        ).embedding.frozen == bool(vectors)
 
 
 def test_both_formats_are_written_and_score_as_ours_do(hsa, jsonl, trained, tmp_path):

@@ -21,7 +21,7 @@ from hsa_jax.data.readers import Corpus
 from hsa_jax.errors import TrainingInterrupted
 from hsa_jax.evaluation.evaluator import validation_scores
 from hsa_jax.text.vocabulary import WordVocabulary
-from hsa_jax.tokens import PAD, START
+from hsa_jax.tokens import PAD, START, UNKNOWN
 from hsa_jax.training import trainer
 from hsa_jax.training.workdir import Workdir
 
@@ -144,7 +144,10 @@ def test_stepwise_decoding_equals_teacher_forcing(name, trained, examples):
         for following in batch["target"].T:
             log_probs, state = step(memory, state, token)
             token = following[:, None]
-            total -= np.take_along_axis(np.asarray(log_probs)[:, 0], token, 1)[token != PAD].sum()
+            scored = (
+                token if task.config.model.pointer else np.where(token < len(task.vocabulary), token, UNKNOWN)
+            )
+            total -= np.take_along_axis(np.asarray(log_probs)[:, 0], scored, 1)[token != PAD].sum()
         mean = total / np.count_nonzero(batch["target"])
         assert mean == pytest.approx(-model.system.likelihood(model.params, examples), rel=1e-3)
 
@@ -156,7 +159,6 @@ def test_every_variant_is_valid_and_builds(name, trained, examples):
     assert {"cpu", "tiny"} <= variants.keys()
     for variant in ["", *variants]:
         settings = hsa_jax.load_config(f"{name}:{variant}", {"data.train": "a", "data.validation": "b"})
-        settings.data.vectors = "c" if settings.model.freeze_embedding else None
         config.check(settings)
         stages = systems.build(settings, encoder if settings.model.get("pretrained") else words).stages
         assert set(stages) == set(settings.stages)

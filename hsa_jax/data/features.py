@@ -146,10 +146,11 @@ class DocumentFeaturizer:
             start += len(places) - repeated
 
     def _chosen(self, example: Example, source: Source) -> list[int]:
+        given = None
         if self.given_labels and example.bounds and example.extract is not None:
             start, end = example.bounds[example.extract]
-            return [j for j, span in enumerate(source.spans) if start <= span[0] < end]
-        return oracle(source.texts, example.summary, self.oracle_sentences)
+            given = next((j for j, span in enumerate(source.spans) if start <= span[0] < end), None)
+        return oracle(source.texts, example.summary, self.oracle_sentences, given)
 
     def _arrays(self, sentences: Sequence[list[int]], places: Sequence[range]) -> Arrays:
         size = max(1, *(positions.stop for positions in places))

@@ -6,21 +6,24 @@ from typing import Any
 from hsa_jax.text.words import ngrams, plain_words
 
 
-def oracle(sentences: Sequence[str], reference: str, limit: int = 3) -> list[int]:
+def oracle(sentences: Sequence[str], reference: str, limit: int = 3, first: int | None = None) -> list[int]:
     """Adds the sentence that raises ROUGE-1 F + ROUGE-2 F most, until none does or there are `limit`.
 
     The score is PreSumm's: on sets of n-grams, unstemmed, and no bigram spans two sentences.
+    `first` is taken before the search begins.
     """
     wanted_words, wanted_pairs = _grams(reference)
     candidates = dict(enumerate(map(_grams, sentences)))
     words: set[str] = set()
     pairs: set[tuple[str, ...]] = set()
-    chosen, best = [], 0.0
+    chosen, best = list[int](), 0.0
     for _ in range(min(limit, len(sentences))):
         unigram_f1, bigram_f1 = _Extension(words, wanted_words), _Extension(pairs, wanted_pairs)
         scores = {index: unigram_f1(grams[0]) + bigram_f1(grams[1]) for index, grams in candidates.items()}
         winner = max(scores, key=scores.__getitem__)  # the lowest index wins a tie
-        if scores[winner] <= best:
+        if first is not None and not chosen:
+            winner = first
+        elif scores[winner] <= best:
             break
         best = scores[winner]
         chosen.append(winner)

@@ -10,9 +10,10 @@ from ml_collections import ConfigDict
 from hsa_jax.layers.attention import masked_softmax
 from hsa_jax.layers.compute import Compute
 from hsa_jax.layers.dropout import dropout
-from hsa_jax.layers.linear import Dense, Embedding
-from hsa_jax.layers.rnn import CELLS, Stacked, final_states
+from hsa_jax.layers.linear import Dense
+from hsa_jax.layers.rnn import CELLS, final_states
 from hsa_jax.models.pointer_decoder import Memory, PointerDecoder, Reading
+from hsa_jax.models.stacked import StackedReader
 from hsa_jax.protocols import Batch, Keys
 from hsa_jax.tokens import PAD
 
@@ -112,18 +113,16 @@ class AttentionDecoder(StackDecoder):
         return jnp.concatenate([context, h], axis=-1), attention
 
 
-class Seq2seq(nnx.Module):
+class Seq2seq(StackedReader):
     decoder_type: type[PlainDecoder | AttentionDecoder] = PlainDecoder
 
     def __init__(self, config: ConfigDict, vocabulary_size: int, compute: Compute, rngs: nnx.Rngs) -> None:
-        model = config.model
-        self.embedding = Embedding(vocabulary_size, model.embedding, rngs, model.freeze_embedding)
-        self.encoder = Stacked(model.embedding, model, compute, rngs)
+        super().__init__(config, vocabulary_size, compute, rngs)
         self.decoder = self.decoder_type(config, vocabulary_size, compute, rngs)
 
     def encode(self, batch: Batch, keys: Keys = None) -> tuple[Memory, None]:
         source = batch["source"]
-        layers = self.encoder(self.embedding(source), source != PAD, keys)
+        layers = self.read(source, keys)
         finals = jnp.concatenate([final_states(states, source != PAD) for states in layers], axis=-1)
         return Memory(layers[-1], source, jnp.zeros(source.shape), finals), None
 

@@ -8,23 +8,20 @@ from ml_collections import ConfigDict
 from hsa_jax.layers.attention import masked_softmax
 from hsa_jax.layers.compute import Compute
 from hsa_jax.layers.dropout import dropout
-from hsa_jax.layers.linear import Dense, Embedding
-from hsa_jax.layers.rnn import Stacked
+from hsa_jax.layers.linear import Dense
 from hsa_jax.models.hssas import SentenceScores, sentence_members
+from hsa_jax.models.stacked import StackedReader
 from hsa_jax.protocols import Batch, Keys
-from hsa_jax.tokens import PAD
 
 
-class Tagger(nnx.Module):
+class Tagger(StackedReader):
     def __init__(self, config: ConfigDict, vocabulary_size: int, compute: Compute, rngs: nnx.Rngs) -> None:
-        model = config.model
-        self.dropout = model.dropout
-        self.embedding = Embedding(vocabulary_size, model.embedding, rngs, model.freeze_embedding)
-        self.encoder = Stacked(model.embedding, model, compute, rngs)
-        self.logit = Dense(2 * model.units, 1, compute, rngs, bias=True)
+        super().__init__(config, vocabulary_size, compute, rngs)
+        self.dropout = config.model.dropout
+        self.logit = Dense(2 * config.model.units, 1, compute, rngs, bias=True)
 
     def score_tokens(self, batch: Batch, keys: Keys = None) -> Float[Array, "B T"]:
-        states = self.encoder(self.embedding(batch["source"]), batch["source"] != PAD, keys)[-1]
+        states = self.read(batch["source"], keys)[-1]
         return self.logit(dropout(states, self.dropout, keys, "states"))[..., 0]
 
     def score_sentences(self, batch: Batch, keys: Keys = None) -> SentenceScores:
