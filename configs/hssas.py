@@ -42,12 +42,21 @@ VARIANTS: dict[str, dict[str, Any]] = {
         "train": {"batch_size": 32, "validate_every": 600, "buckets": {"source": 3}},
         "stages": {"extraction": {"steps": 2400}},
     },
-    # `:cpu` on frozen sentence vectors, which take most of its time.
+    # On frozen sentence vectors, which take most of its time. Its steps suit about 10,000 articles.
     "minilm": {
         "data": {"max_tokens": 768, "max_sentences": 40},
-        "model": {"pretrained": MINILM, "pooling": "opening"},
-        "train": {"batch_size": 32, "validate_every": 300, "buckets": {"source": 1}},
-        "stages": {"extraction": {"steps": 2400}},
+        "model": {"pretrained": MINILM, "pooling": "opening", "units": 64, "dropout": 0.3},
+        "train": {
+            "batch_size": 32,
+            "weight_decay": 0.5,
+            "average": 0.99,
+            "validate_every": 200,
+            "buckets": {"source": 1},
+        },
+        "stages": {
+            "extraction": {"steps": 1200},
+            "self_critical": {"steps": 600, "train": {"weight_decay": 0.05, "validate_every": 200}},
+        },
     },
     # The model that comes with the package. hsa_jax/bundled/README.md has its data and its command.
     "bundled": {

@@ -48,7 +48,22 @@ VARIANTS: dict[str, dict[str, Any]] = {
     # On word vectors, which data.vectors can give.
     "mean": {"model": {"pretrained": "", "encoder": "mean"}},
     "cnn": {"data": {"max_words": 64}, "model": {"pretrained": ""}},
-    "finetuned": {"data": {"max_words": 48}, "model": {"finetune": True}},
+    # One pass over 1,600 articles. Give a run of `:cpu` as init_from.
+    "finetuned": {
+        "data": {"max_words": 64, "max_paragraphs": 128},
+        "model": {"finetune": True},
+        "train": {
+            "batch_size": 4,
+            "accumulation": 2,
+            "learning_rate": 1e-3,
+            "pretrained_rate": 0.06,
+            "weight_decay": 0.2,
+            "validate_every": 200,
+            "average": 0.98,
+            "buckets": {"source": 6},
+        },
+        "stages": {"tagging": {"steps": 400}},
+    },
     # One pass over 75,000 articles. The original does not state its rate: this is RMSprop's usual one.
     "paper": {
         "data": {"max_paragraphs": 100, "max_words": 256},

@@ -1,4 +1,4 @@
-"""How alike each paragraph is to those around it, as cosines of their vectors.
+"""How alike each paragraph, or sentence, is to those around it, as cosines of their vectors.
 
 An LSTM is slow to learn products of its inputs, and a change of topic is little else.
 """

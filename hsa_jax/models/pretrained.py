@@ -10,6 +10,7 @@ from hsa_jax.layers.compute import Compute
 from hsa_jax.layers.dropout import dropout
 from hsa_jax.layers.linear import Dense
 from hsa_jax.models.bert import Bert, pooled_width
+from hsa_jax.models.cohesion import cohesion, cosines
 from hsa_jax.models.hssas import HEADS, SentenceLevel, SentenceScores, sentence_members
 from hsa_jax.protocols import Batch, Keys
 from hsa_jax.text.pretrained import Architecture
@@ -22,6 +23,7 @@ class TextVectors(nnx.Module):
         self, model: ConfigDict, architecture: Architecture, compute: Compute, rngs: nnx.Rngs
     ) -> None:
         self.pooling, self.width = model.pooling, pooled_width(architecture, model.pooling)
+        self.parts = self.width // architecture.width
         self.transformer = Bert(architecture, compute, rngs) if model.finetune else None
 
     def __call__(self, batch: Batch, row_length: int, one_a_row: bool = False) -> Float[Array, "B S D"]:
@@ -38,7 +40,10 @@ class TextVectors(nnx.Module):
 
 
 class PretrainedHssas(nnx.Module):
-    """s_j = tanh(W v_j + b), for the encoder's vector v_j, in place of the word LSTM and its attention."""
+    """s_j = tanh(W v_j + U c_j + b), in place of the word LSTM and its attention.
+
+    v_j is the encoder's vector. c_j has the sentence's length, and its likeness to the others.
+    """
 
     def __init__(
         self, config: ConfigDict, architecture: Architecture, compute: Compute, rngs: nnx.Rngs
@@ -48,10 +53,17 @@ class PretrainedHssas(nnx.Module):
         self.projection = Dense(
             self.pretrained.width, 2 * config.model.units, compute, rngs, bias=True, scale=0.5
         )
+        self.cues = Dense(
+            1 + cosines(self.pretrained.parts), 2 * config.model.units, compute, rngs, scale=0.5
+        )
         self.encoder = SentenceLevel(config, compute, rngs)
         self.head = HEADS[config.model.head](config, compute, rngs)
 
     def score_sentences(self, batch: Batch, keys: Keys = None) -> SentenceScores:
-        vectors = dropout(self.pretrained(batch, self.row_length), self.dropout, keys, "vectors")
-        pooled = jnp.tanh(self.projection(vectors))
-        return self.head(self.encoder.above(pooled, pooled, sentence_members(batch), keys))
+        vectors, members = self.pretrained(batch, self.row_length), sentence_members(batch)
+        real = members.any(-1)
+        content = self.projection(dropout(vectors, self.dropout, keys, "vectors", vectors.shape[1:]))
+        size = jnp.log1p(members.sum(-1, keepdims=True)) - 3
+        cues = jnp.concatenate([size, cohesion(vectors, real, self.pretrained.parts)], axis=-1)
+        pooled = jnp.tanh(content + self.cues(cues))
+        return self.head(self.encoder.above(pooled, pooled, members, keys))

@@ -39,7 +39,7 @@ class SmartTab(nnx.Module):
         self.projection = (
             Dense(width, model.projection, compute, rngs, bias=True) if model.projection else None
         )
-        self.parts = 2 if isinstance(reads, Architecture) and model.pooling == "opening" else 1
+        self.parts = self.pretrained.parts if isinstance(reads, Architecture) else 1
         inputs = (model.projection or width) + model.cues * (cues + cosines(self.parts))
         self.encoder = Stacked(inputs, model, compute, rngs)
         self.emit = Dense(2 * model.units, len(TAGS), compute, rngs, bias=True)
