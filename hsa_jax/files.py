@@ -72,13 +72,18 @@ def too_long(what: str) -> HsaError:
     return HsaError(f"{what} is over the limit of {MAX_CHARACTERS:,} characters a document; split it")
 
 
-def read_text(path: Path | None, newline: str | None = None) -> str:
-    """One document, from a file, a pipe or (for None) standard input. `newline` is as in `open`."""
-    name = str(path or "standard input")
+def read_text(path: Path | None, verbatim: bool = False) -> str:
+    """One document, from a file, a pipe or (for None) standard input.
+
+    Unless `verbatim`, each line break is one \\n, and a byte-order mark is dropped.
+    """
+    name, options = (
+        str(path or "standard input"),
+        _TEXT | ({"encoding": "utf-8", "newline": ""} if verbatim else {}),
+    )
     with (
-        reading(path, newline=newline)
-        if path
-        else io.TextIOWrapper(sys.stdin.buffer, newline=newline, **_TEXT) as file
+        reading(path, "rb") if path else sys.stdin.buffer as binary,
+        io.TextIOWrapper(binary, **options) as file,
     ):
         text = check_text(file.read(MAX_CHARACTERS + 1), name)
     if len(text) > MAX_CHARACTERS:

@@ -129,9 +129,21 @@ def test_the_courses_scoring(hsa, jsonl):
         values = [scorer.score(RECORD["summary"], text)[theirs].fmeasure for text in texts]
         assert (scores["mean"][ours], scores["std"][ours]) == pytest.approx((np.mean(values), np.std(values)))
 
-    plain = jsonl([{"id": i, "text": "A.", "summary": "A."} for i in range(3)], "plain.jsonl")
-    code, _, log = hsa("score", "--predictions", predictions, "--references", plain)
-    assert (code, "needs text and valid sent_bounds" in log) == (2, True)
+    for fields in ({"text": "A."}, {}):
+        plain = jsonl([{"id": i, "summary": "A.", **fields} for i in range(3)], "plain.jsonl")
+        code, _, log = hsa("score", "--predictions", predictions, "--references", plain)
+        assert (code, "needs text and valid sent_bounds" in log) == (2, True)
+
+
+def test_eval_joins_sentences_as_the_course_does_and_prediction_needs_no_label(hsa, jsonl):
+    record = {
+        "text": "rain fell\nwe left\n",
+        "sent_bounds": [[0, 9], [10, 17]],
+        "summary": "rain fell we left",
+    }
+    scores = json.loads(hsa("eval", "--model", "lead", "--input", jsonl([record]), "--scoring", "adl")[1])
+    assert scores["mean"]["rouge-1"] == pytest.approx(4 / 7)
+    assert hsa("predict", "--model", "lead", "--input", jsonl([record | {"extractive_summary": -1}]))[0] == 0
 
 
 @pytest.mark.parametrize(

@@ -1,7 +1,10 @@
 """Sections without a network: tags, scores, headings, titles and readers."""
 
+import csv
+import itertools
 import json
 import random
+import textwrap
 
 import numpy as np
 import pytest
@@ -13,7 +16,7 @@ from hsa_jax.data.readers import Corpus
 from hsa_jax.metrics import segmentation
 from hsa_jax.records import Section
 from hsa_jax.text.keywords import titles
-from hsa_jax.text.outline import outline, section_spans, with_headings
+from hsa_jax.text.outline import outline, with_headings
 from hsa_jax.text.section_tags import (
     MAY_END,
     MAY_FOLLOW,
@@ -140,7 +143,7 @@ def test_headings_go_between_whole_lines_and_change_nothing_else():
         text = "\n".join(["First.", *rng.choices(pieces, k=12)]).replace("\n", newline)
         paragraphs = outline(Example(0, text)).paragraphs
         sections = [s._replace(title="New") for s in random_sections(rng, len(paragraphs))]
-        output = "".join(with_headings(text, sections, section_spans(paragraphs, sections)))
+        output = "".join(with_headings(text, sections))
         for section in sections:
             before, heading, after = output.partition(f"{'#' * section.depth} New{newline}{newline}")
             assert heading and before[-1:] in ("", "\n") and before.count("```") % 2 == 0
@@ -148,10 +151,58 @@ def test_headings_go_between_whole_lines_and_change_nothing_else():
         assert output == text
 
 
-def test_a_section_that_has_a_heading_gets_no_other():
-    text, sections = "A.\n\n## Mine\n\nB.\n\nC.\n", [Section(1, start, "New") for start in range(3)]
-    spans = section_spans(outline(Example(0, text)).paragraphs, sections)
-    assert "".join(with_headings(text, sections, spans)) == "# New\n\nA.\n\n## Mine\n\nB.\n\n# New\n\nC.\n"
+def test_new_headings_nest_under_the_texts_own():
+    text, sections = (
+        "\ufeffA.\n\n## Mine\n\nB.\n\nC.\n\nD.\n",
+        [Section(d, i, "New") for i, d in enumerate((1, 1, 2, 3))],
+    )
+    expected = "\ufeff# New\n\nA.\n\n## Mine\n\nB.\n\n### New\n\nC.\n\n#### New\n\nD.\n"
+    assert "".join(with_headings(text, sections)) == expected
+
+
+@pytest.mark.parametrize(
+    "paragraphs",
+    [
+        ["Install it as follows", "npm is needed first", "eggs and ham"],
+        ["One sentence.\nAnother one.", "A third.\nA fourth.", "The last."],
+        ["Code:", "~~~\n# comment\n\nY = 2\n~~~", "````md\n```\n# Inner\n\n```\n````", "After."],
+        ["Steps.", "1. One.\n\n   More on it.\n\n2. Two.", "After."],
+    ],
+)
+def test_blank_lines_end_paragraphs_but_not_code_or_lists(paragraphs):
+    assert shape(Example(0, "\n\n".join(paragraphs))) == (paragraphs, [])
+
+
+def test_every_layout_of_one_text_has_the_same_outline():
+    paragraphs = [f"Paragraph {n} has a good many words. " * (5 + n) + "It ends." for n in range(6)]
+    for heading, (width, indent, gap) in itertools.product(
+        ("## Why C#", "== Why C# =="),
+        [(9999, "", "\n"), (72, "", "\n\n"), (160, "", "\n\n"), (72, "    ", "\n"), (9999, "\t", "\n")],
+    ):
+        pieces = [textwrap.fill(text, width, initial_indent=indent) for text in paragraphs]
+        found, sections = shape(
+            Example(
+                0,
+                gap.join(
+                    ["![badge](a.svg)\n# Title", *pieces[:4], heading, *pieces[4:], "***"][
+                        : 8 + len(gap) // 2
+                    ]
+                ),
+            )
+        )
+        assert [" ".join(text.split()) for text in found] == paragraphs
+        assert sections == [(1, 0, ""), (1, 4, "Why C#")]
+
+
+def test_sections_survive_a_table_a_list_and_another_field(jsonl, tmp_path):
+    texts, sections = ["a\n\nb", "c"], [{"depth": 1, "start": 1}]
+    with (tmp_path / "a.csv").open("w", newline="") as file:
+        csv.writer(file).writerows([["paragraphs", "sections"], map(json.dumps, (texts, sections))])
+    for corpus in (
+        Corpus(str(tmp_path / "a.csv"), needs=("document",)),
+        Corpus(jsonl([{"body": texts, "sections": sections}]), "body", needs=("document",)),
+    ):
+        assert shape(*corpus) == (texts, [(1, 0, ""), (1, 1, "")])
 
 
 def test_titles_are_the_words_that_set_a_section_apart():

@@ -104,10 +104,10 @@ def test_a_text_of_any_length_is_read_whole(trained):
 
 
 def test_segment_prints_the_text_unaltered_under_nested_headings(hsa, trained, tmp_path):
-    text = f"{GUIDES[0].document}\t \x1b$x <b>\n".replace("\n", "\r\n")
+    text = f"\ufeff{GUIDES[0].document}\t \x1b$x <b>\n".replace("\n", "\r\n")
     (tmp_path / "a.txt").write_bytes(text.encode())
     code, output, _ = hsa("segment", "--model", trained("smarttab"), tmp_path / "a.txt")
-    found = hsa_jax.load(trained("smarttab"))(text)
+    found = hsa_jax.load(trained("smarttab"))(text[1:])
     for heading in str(found).splitlines():
         output = output.replace(f"{heading}\r\n\r\n", "", 1)
     assert (code, output) == (0, text)
@@ -115,9 +115,14 @@ def test_segment_prints_the_text_unaltered_under_nested_headings(hsa, trained, t
 
 
 def test_a_summary_for_each_section(hsa, trained, tmp_path):
-    (tmp_path / "a.md").write_text("Lead.\n\n## One\n\nFirst. Second.\n\n### Two\n\nThird. Fourth.\n")
+    (tmp_path / "a.md").write_text(
+        "# All\nLead.\n\n## Parent\n### One\n\nFirst. Second.\n\n### Two\n\nThird. Fourth.\n"
+    )
     options = ("summarize", "--model", "lead", "--sentences", 1, "--sections")
-    assert hsa(*options, "headings", tmp_path / "a.md")[1] == "Lead.\n\n# One\nFirst.\n\n## Two\nThird.\n"
+    assert (
+        hsa(*options, "headings", tmp_path / "a.md")[1]
+        == "# All\nLead.\n\n## Parent\n### One\nFirst.\n\n### Two\nThird.\n"
+    )
 
     (tmp_path / "b.txt").write_text(text := GUIDES[0].document)
     found = hsa_jax.load(trained("smarttab"))(text)
@@ -146,7 +151,7 @@ def test_a_model_of_the_wrong_kind_is_named(hsa, trained, tmp_path):
     (path := tmp_path / "a.txt").write_text("Some text.")
     for message, *command in (
         ("is a summarizer", "segment", "--model", "lead", path),
-        ("is a summarizer", "summarize", "--model", "lead", "--sections", "lead", path),
+        ("is neither", "summarize", "--model", "lead", "--sections", "lead", path),
         ("give it as --sections", "summarize", "--model", trained("smarttab"), path),
         ("no sections or headings", "eval", "--model", trained("smarttab"), "--input", path),
         (

@@ -18,14 +18,14 @@ def segment(args: Namespace) -> None:
         raise HsaError(f"hsa segment takes one text; for the records in {args.file}, use hsa predict")
     if not path:
         say_if_waiting()
-    text = read_text(path, newline="")
+    text = read_text(path, verbatim=True)
     model = chosen_model(args)
     if not model.system.segments:
         raise HsaError(f"{args.model} is a summarizer; train a segmenter with --config smarttab:cpu")
-    found = model(text)
-    if not (found.sections and found.spans):
+    found = model(text.removeprefix("\ufeff"))
+    if not found.sections:
         raise HsaError(f"no text in {path or 'standard input'}")
-    output = "".join(with_headings(text, found.sections, found.spans))
+    output = "".join(with_headings(text, found.sections))
     if sys.stdout.isatty():  # a file or a pipe gets every character
         output = CONTROLS.sub("\ufffd", output.replace("\r\n", "\n"))
     sys.stdout.buffer.write(output.encode())

@@ -5,7 +5,8 @@ import logging
 import re
 import sys
 from argparse import Namespace
-from collections.abc import Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from hsa_jax import buckets
@@ -15,8 +16,8 @@ from hsa_jax.data.readers import Corpus
 from hsa_jax.errors import HsaError
 from hsa_jax.files import read_text
 from hsa_jax.loading import load
-from hsa_jax.records import Example
-from hsa_jax.text.outline import outline, section_spans
+from hsa_jax.records import Example, Section
+from hsa_jax.text.outline import outline, own_headings, section_spans
 
 log = logging.getLogger(__name__)
 
@@ -29,7 +30,7 @@ class _Part(NamedTuple):
 
     example: Example
     number: int  # of its text
-    heading: str = ""
+    headings: Sequence[str] = ()
 
 
 def summarize(args: Namespace) -> None:
@@ -53,9 +54,7 @@ def summarize(args: Namespace) -> None:
         if prediction.error:
             empty.append(name)
             continue
-        if part.heading:
-            print(_one_line(part.heading))
-        print(_printable(prediction.summary), flush=True)
+        print(*part.headings, _printable(prediction.summary), sep="\n", flush=True)
         if prediction.read is not None:
             log.info("%s: the model read %.3g%% of the text.", name, 100 * prediction.read)
     if empty:
@@ -68,24 +67,34 @@ def say_if_waiting() -> None:
 
 
 def _parts(examples: Sequence[Example], args: Namespace) -> Iterator[_Part]:
-    if args.sections not in (None, _OWN_HEADINGS):
-        segmenter = load(args.sections)
-        if not segmenter.system.segments:
-            raise HsaError(
-                f"--sections takes a segmenter or `{_OWN_HEADINGS}`, and {args.sections} is a summarizer"
-            )
-        bias = {} if args.boundary_bias is None else {"boundary_bias": args.boundary_bias}
-        found = zip(examples, segmenter.predict(examples, **bias), strict=True)
-        examples = [dataclasses.replace(example, sections=tuple(p.sections or ())) for example, p in found]
-    for number, example in enumerate(examples):
-        paragraphs, sections = outline(example) if args.sections and example.document.strip() else ([], [])
-        if not sections:
+    if args.sections is None:
+        yield from (_Part(example, number) for number, example in enumerate(examples))
+        return
+    for number, (example, headings) in enumerate(zip(examples, _headings(examples, args), strict=True)):
+        if not example.document.strip():
             yield _Part(example, number)
             continue
+        if not headings:
+            log.info("%s has no headings, so it is one section.", _one_line(str(example.id)))
+        paragraphs, sections = outline(dataclasses.replace(example, sections=(Section(1, 0), *headings)))
+        lines: dict[int, list[str]] = defaultdict(list)
+        for depth, start, title in headings:
+            lines[start] += [_one_line(f"{'#' * depth} {title}")] * bool(title)
         for section, (start, end) in zip(sections, section_spans(paragraphs, sections), strict=True):
-            heading = f"{'#' * section.depth} {section.title}" if section.title else ""
             if (text := example.document[start:end]).strip():
-                yield _Part(Example(example.id, text, example.summary), number, heading)
+                yield _Part(Example(example.id, text, example.summary), number, lines[section.start])
+
+
+def _headings(examples: Sequence[Example], args: Namespace) -> Iterable[list[Section]]:
+    if args.sections == _OWN_HEADINGS:
+        return map(own_headings, examples)
+    segmenter = load(args.sections) if buckets.local(args.sections).is_dir() else None
+    if not (segmenter and segmenter.system.segments):
+        raise HsaError(
+            f"--sections takes a segmenter's folder or `{_OWN_HEADINGS}`, and {args.sections} is neither"
+        )
+    bias = {} if args.boundary_bias is None else {"boundary_bias": args.boundary_bias}
+    return (prediction.sections or [] for prediction in segmenter.predict(examples, **bias))
 
 
 def _documents(name: str, args: Namespace) -> Iterator[Example]:

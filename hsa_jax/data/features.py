@@ -96,7 +96,12 @@ class DocumentFeaturizer:
         }
         if self.oracle_sentences:
             arrays["labels"] = np.zeros(len(source.texts), np.int32)
-            arrays["labels"][self._chosen(example, source)] = 1
+            given = None
+            if self.given_labels and example.bounds and example.extract is not None:
+                start, end = example.bounds[example.extract]
+                given = next((j for j, span in enumerate(source.spans) if start <= span[0] < end), None)
+                counts["truncated labels"] = int(given is None)  # the oracle stands in
+            arrays["labels"][oracle(source.texts, example.summary, self.oracle_sentences, given)] = 1
         if self.max_summary:
             target = self._target(example.summary, source.extended)
             arrays["target"] = np.array(target[: self.max_summary], np.int32)  # a cut target has no STOP
@@ -144,13 +149,6 @@ class DocumentFeaturizer:
                 places.pop()  # the next window reads it whole
             yield Window(self._arrays(read, places), repeated, places[repeated:], _HANDICAP if start else 0.0)
             start += len(places) - repeated
-
-    def _chosen(self, example: Example, source: Source) -> list[int]:
-        given = None
-        if self.given_labels and example.bounds and example.extract is not None:
-            start, end = example.bounds[example.extract]
-            given = next((j for j, span in enumerate(source.spans) if start <= span[0] < end), None)
-        return oracle(source.texts, example.summary, self.oracle_sentences, given)
 
     def _arrays(self, sentences: Sequence[list[int]], places: Sequence[range]) -> Arrays:
         size = max(1, *(positions.stop for positions in places))

@@ -57,7 +57,7 @@ class Record:
 
     def text(self, names: Sequence[str], separator: str = "\n") -> str:
         """The text under the first of `names`. A list of strings is joined; a missing field is empty."""
-        value = self.value(names)
+        value = self._listed(names)
         if isinstance(value, list) and all(isinstance(part, str) for part in value):
             value = separator.join(value)
         if value is None:
@@ -97,15 +97,15 @@ class Record:
             with contextlib.nullcontext() if role in needs else contextlib.suppress(HsaError):
                 texts[role] = self.text(names[role], separator)
         example = Example(self.id(position), texts["document"], texts["summary"])
-        # Offsets and indices are about the usual text, and not about a field that the user chose instead.
-        if example.document.strip() and self.find(names["document"]) == self.find(FIELDS["document"]):
+        # Offsets and indices are about the usual text, if there is one, and not a field chosen instead of it.
+        if self.find(FIELDS["document"]) in (None, self.find(names["document"])):
             with contextlib.nullcontext() if "document" in needs else contextlib.suppress(HsaError):
-                bounds = self._bounds(example.document)
+                bounds = self._bounds(example.document) if self.find(names["document"]) else None
                 return dataclasses.replace(
                     example,
                     bounds=bounds,
-                    extract=self._extract(len(bounds)) if bounds else None,
-                    paragraphs=self._paragraphs(),
+                    extract=self._extract(len(bounds)) if bounds and "summary" in needs else None,
+                    paragraphs=self._paragraphs(names["document"]),
                     sections=self.sections(),
                 )
         return example
@@ -137,17 +137,30 @@ class Record:
             sections.append(Section(int(item["depth"]), int(item["start"]), str(item.get("title") or "")))
         return tuple(sections)
 
-    def _paragraphs(self) -> tuple[Span, ...] | None:
-        if self.find(FIELDS["document"]) != self.find(["paragraphs"]):
+    def _listed(self, names: Sequence[str]) -> Any:
+        """As `value`; but paragraphs are a list even in a table's cell."""
+        if str(self.find(names)).strip().lower() == "paragraphs" and isinstance(
+            texts := self.structure("paragraphs"), list
+        ):
+            return texts
+        return self.value(names)
+
+    def _paragraphs(self, names: Sequence[str]) -> tuple[Span, ...] | None:
+        """A list under another name may be one of sentences, unless there are sections to say otherwise."""
+        texts = self._listed(names)
+        if not (isinstance(texts, list) and all(isinstance(text, str) for text in texts)):
             return None
-        if not isinstance(texts := self.value(["paragraphs"]), list):
+        if self.find(names) != self.find(["paragraphs"]) and not self.sections():
             return None
         starts = itertools.accumulate((len(text) + 2 for text in texts), initial=0)
         return tuple((start, start + len(text)) for start, text in zip(starts, texts, strict=False))
 
     def _bounds(self, document: str) -> tuple[Span, ...] | None:
-        if not (pairs := self.structure("sent_bounds")):
+        """Empty for a record that has the field and no sentence."""
+        if (pairs := self.structure("sent_bounds")) is None:
             return None
+        if not document.strip():
+            return ()
         bounds: list[Span] = []
         for pair in pairs if isinstance(pairs, list) else [pairs]:
             start: Any

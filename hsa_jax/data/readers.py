@@ -15,7 +15,7 @@ from hsa_jax.data.paths import expand
 from hsa_jax.data.sources import Source, find_sources
 from hsa_jax.errors import HsaError
 from hsa_jax.records import Example
-from hsa_jax.text.outline import outline
+from hsa_jax.text.outline import has_sections
 
 __all__ = ["FIELDS", "Corpus", "Record", "Share", "expand"]
 
@@ -32,9 +32,9 @@ class Corpus:
 
     def is_usable(self, example: Example) -> bool:
         """For training. A corpus that needs no summaries is one of sections."""
-        if not example.document.strip():
-            return False
-        return bool(example.summary.strip() if "summary" in self.needs else outline(example).sections)
+        if "summary" not in self.needs:
+            return has_sections(example)
+        return bool(example.document.strip() and example.summary.strip())
 
     def unusable(self) -> HsaError:
         return HsaError(f"no record of {self.paths} has both a document and {self._target}")

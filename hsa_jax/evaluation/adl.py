@@ -20,7 +20,7 @@ class Indices(NamedTuple):
     def quote(self, example: Example, separator: str) -> Prediction:
         """The slices in the order listed. As in the course, an index that is out of range adds nothing."""
         bounds = example.bounds or ()
-        if example.document.strip() and not bounds:
+        if self.sentences and not bounds and example.bounds != ():
             raise HsaError(
                 f"{INDEX_FIELD} needs text and valid sent_bounds, which reference {example.id!r} lacks"
             )
@@ -36,10 +36,19 @@ def to_record(prediction: Prediction, extracts: bool) -> dict[str, Any]:
     return {"id": prediction.id, TEXT_FIELD: " ".join(prediction.summary.split())}
 
 
+def _as_submitted(prediction: Prediction, example: Example) -> Prediction:
+    """What the course's scorer would make of the prediction's record."""
+    if prediction.sentences and example.bounds:
+        return Indices(prediction.id, prediction.sentences).quote(example, "")
+    return prediction
+
+
 def course_scores(predictions: Sequence[Prediction], examples: Sequence[Example]) -> dict[str, Any]:
     """F1 from 0 to 1, unstemmed, with ROUGE-L over the whole text, and the population's deviation."""
     require_references(examples)
-    summaries = ["" if prediction.error else prediction.summary for prediction in predictions]
+    summaries = [
+        "" if p.error else _as_submitted(p, e).summary for p, e in zip(predictions, examples, strict=True)
+    ]
     scores = rouge.rouge(summaries, [example.summary for example in examples], stem=False)[:, :3] / 100
     names = ("rouge-1", "rouge-2", "rouge-l")
     return {

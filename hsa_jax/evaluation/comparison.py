@@ -81,6 +81,8 @@ def compare(
 
 def _matched(file: Path, examples: Sequence[Example], field: str | None) -> list[Prediction]:
     predictions = read_predictions(str(file), field)
+    if any(getattr(prediction, "sections", None) for prediction in predictions):
+        raise HsaError(f"{file} has sections, and only summaries can be compared; use hsa score")
     try:
         return match(predictions, examples)
     except HsaError as error:

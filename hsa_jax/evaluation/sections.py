@@ -9,7 +9,7 @@ from jaxtyping import Float
 from hsa_jax.errors import HsaError
 from hsa_jax.metrics import bootstrap, segmentation
 from hsa_jax.records import Example, Prediction, Section
-from hsa_jax.text.outline import Outline, outline
+from hsa_jax.text.outline import Outline, has_sections, outline
 from hsa_jax.text.section_tags import MIDDLE, to_tags
 
 _EVEN = 4  # paragraphs a section, about Wikipedia's mean
@@ -17,7 +17,7 @@ _EVEN = 4  # paragraphs a section, about Wikipedia's mean
 
 def require_sections(examples: Sequence[Example]) -> None:
     """Scoring only the records that have them would hide a smaller test set."""
-    if missing := [e.id for e in examples if not (e.document.strip() and outline(e).sections)]:
+    if missing := [e.id for e in examples if not has_sections(e)]:
         raise HsaError(
             f"{len(missing)} record(s) have no sections or headings, the first with id {missing[0]!r}"
         )

@@ -7,7 +7,6 @@ from typing import Any, overload
 from hsa_jax import cluster
 from hsa_jax.data.readers import FIELDS, Record
 from hsa_jax.errors import HsaError, memory_advice
-from hsa_jax.files import MAX_CHARACTERS, too_long
 from hsa_jax.parallel import chunks
 from hsa_jax.protocols import Params, System
 from hsa_jax.records import Decoding, Example, Prediction
@@ -50,8 +49,9 @@ class Summarizer:
 
 def _example(item: object, position: int) -> Example:
     if isinstance(item, Example):
-        if len(item.document) > MAX_CHARACTERS:
-            raise too_long(f"input {position}")
+        Record({"document": item.document}, f"input {position}").text(
+            ["document"]
+        )  # refuses what is not text
         return item
     if not isinstance(item, str | Mapping):
         raise HsaError(f"input {position} must be a text or a record, not {type(item).__name__}")

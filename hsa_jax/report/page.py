@@ -13,7 +13,7 @@ from hsa_jax.evaluation.summarizer import Summarizer
 from hsa_jax.records import ROUGE_NAMES, SEGMENTATION_NAMES, Example, Explanation, Prediction
 from hsa_jax.report import charts
 from hsa_jax.report.articles import article, divided, whole_heat_map
-from hsa_jax.text.outline import outline
+from hsa_jax.text.outline import has_sections
 
 
 @dataclass(frozen=True)
@@ -42,10 +42,7 @@ class Report:
 
     def page(self, name: str, logged: Sequence[Mapping[str, Any]]) -> str:
         segments = self.model.system.segments
-        unscored = sum(
-            not (e.document.strip() and outline(e).sections if segments else e.summary.strip())
-            for e in self.examples
-        )
+        unscored = sum(not (has_sections(e) if segments else e.summary.strip()) for e in self.examples)
         templates = jinja2.Environment(
             loader=jinja2.PackageLoader(__package__),
             autoescape=True,

@@ -3,7 +3,7 @@
 import bisect
 import functools
 import hashlib
-from collections.abc import Iterable, Iterator, Sequence, Sized
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import jax
@@ -12,6 +12,7 @@ from flax import nnx
 from jaxtyping import Array, Float
 
 from hsa_jax import sharding
+from hsa_jax.data.fields import Record
 from hsa_jax.data.vector_store import Packed, Texts, remembered
 from hsa_jax.errors import HsaError
 from hsa_jax.layers.compute import Compute, per_device
@@ -55,16 +56,13 @@ class FrozenEncoder:
             vectors = remembered(lambda: self.identity, documents, self._packed)
             yield from ({**arrays, "vectors": own} for arrays, own in zip(chunk, vectors, strict=True))
 
-    def embed(self, texts: Sequence[str], max_tokens: int | None = None) -> Float[np.ndarray, "N D"]:
+    def embed(self, texts: Iterable[str], max_tokens: int | None = None) -> Float[np.ndarray, "N D"]:
         """A vector for each text, from its first `max_tokens`; by default, all that the encoder can read."""
-        if (
-            isinstance(texts, str)
-            or not isinstance(texts, Sized)
-            or not all(isinstance(t, str) for t in texts)
-        ):
+        if isinstance(texts, str) or not isinstance(texts, Iterable):
             raise HsaError("give a list of texts")
-        if max_tokens is not None and max_tokens < 3:
-            raise HsaError(f"max_tokens must be at least 3, not {max_tokens}")
+        if max_tokens is not None and not (isinstance(max_tokens, int) and max_tokens >= 3):
+            raise HsaError(f"max_tokens must be a whole number from 3, not {max_tokens!r}")
+        texts = [Record({"text": text}, f"input {index}").text(["text"]) for index, text in enumerate(texts)]
         parts = ([ids[:max_tokens] for ids in self.vocabulary.encode(part)] for part in chunks(texts, 4096))
         return np.concatenate(
             [np.zeros((0, self.width), np.float32), *(self.encode([part])[0] for part in parts)]

@@ -14,6 +14,7 @@ from ml_collections import ConfigDict
 from hsa_jax import sharding
 from hsa_jax.data.cues import cues
 from hsa_jax.data.paragraphs import ParagraphFeaturizer
+from hsa_jax.errors import HsaError
 from hsa_jax.layers.crf import log_likelihood, viterbi
 from hsa_jax.models.smarttab import SmartTab, fewest_errors
 from hsa_jax.parallel import chunks
@@ -22,7 +23,7 @@ from hsa_jax.records import Decoding, Example, Prediction
 from hsa_jax.tasks.base import NetworkTask, NetworkType
 from hsa_jax.tasks.inference import Widths, infer, power_of_four
 from hsa_jax.text.keywords import titles
-from hsa_jax.text.outline import outline, section_spans
+from hsa_jax.text.outline import paragraphs_of, section_spans
 from hsa_jax.text.section_tags import OPENS, TAG, to_sections
 from hsa_jax.text.sentences import sentence_texts
 from hsa_jax.text.vocabulary import Vocabulary
@@ -65,13 +66,15 @@ class Segment(NetworkTask):
         return {"tagging": Average(total=-log_probs.sum(), count=real.sum())}
 
     def predict(self, params: Params, examples: Sequence[Example], decoding: Decoding) -> list[Prediction]:
+        if limits := decoding.extraction_limits:
+            raise HsaError(f"{limits[0]} is for extracting sentences, and this model finds sections")
         return [made for chunk in chunks(examples, _TEXTS) for made in self._predict(params, chunk, decoding)]
 
     def _predict(
         self, params: Params, examples: Sequence[Example], decoding: Decoding
     ) -> Iterator[Prediction]:
         """Paragraphs are encoded a few at a time. The BiLSTM and the CRF then read the whole text."""
-        spans = [outline(example).paragraphs for example in examples]
+        spans = list(map(paragraphs_of, examples))
         documents = [sentence_texts(e.document, list(own)) for e, own in zip(examples, spans, strict=True)]
         parts = (self.featurizer.tokens(part) for texts in documents for part in chunks(texts, _PART))
         encode = functools.partial(self._paragraphs, params)

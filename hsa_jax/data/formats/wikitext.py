@@ -8,7 +8,8 @@ from pathlib import Path
 from hsa_jax.data.fields import Record
 from hsa_jax.errors import HsaError
 from hsa_jax.files import all_lines, reading
-from hsa_jax.text.outline import nest, wiki_heading
+from hsa_jax.text.outline import nest
+from hsa_jax.text.paragraphs import wiki_heading
 
 _TITLE = re.compile(r"= ([^=].*) =")
 _OPENING = re.compile(rb"(?:\xef\xbb\xbf)?\s* = [^=\r\n][^\r\n]* = ?[\r\n]")
