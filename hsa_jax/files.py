@@ -23,6 +23,7 @@ MAX_RECORD = 16 * MAX_CHARACTERS  # as stored, where JSON may spell one characte
 
 _OPENERS: dict[str, Callable[..., IO[Any]]] = {".gz": gzip.open, ".xz": lzma.open}
 _TEXT: dict[str, Any] = {"encoding": "utf-8-sig", "errors": "surrogateescape"}
+_VERBATIM: dict[str, Any] = {**_TEXT, "encoding": "utf-8", "newline": ""}
 PACKINGS = ("", *_OPENERS)
 
 
@@ -77,10 +78,7 @@ def read_text(path: Path | None, verbatim: bool = False) -> str:
 
     Unless `verbatim`, each line break is one \\n, and a byte-order mark is dropped.
     """
-    name, options = (
-        str(path or "standard input"),
-        _TEXT | ({"encoding": "utf-8", "newline": ""} if verbatim else {}),
-    )
+    name, options = str(path or "standard input"), _VERBATIM if verbatim else _TEXT
     with (
         reading(path, "rb") if path else sys.stdin.buffer as binary,
         io.TextIOWrapper(binary, **options) as file,

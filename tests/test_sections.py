@@ -176,7 +176,7 @@ def test_blank_lines_end_paragraphs_but_not_code_or_lists(paragraphs):
 def test_every_layout_of_one_text_has_the_same_outline():
     paragraphs = [f"Paragraph {n} has a good many words. " * (5 + n) + "It ends." for n in range(6)]
     for heading, (width, indent, gap) in itertools.product(
-        ("## Why C#", "== Why C# =="),
+        ("## Why C#", "##\u00a0Why C# ##", "== Why C# =="),
         [(9999, "", "\n"), (72, "", "\n\n"), (160, "", "\n\n"), (72, "    ", "\n"), (9999, "\t", "\n")],
     ):
         pieces = [textwrap.fill(text, width, initial_indent=indent) for text in paragraphs]
@@ -224,8 +224,8 @@ def test_cues_are_finite_and_see_a_change_of_words():
 def test_wikitext(tmp_path):
     lines = ["", "= One =", "", "A lead @-@ in .", "", "= = Life = =", "", "= = = Youth = = =", "", "Young ."]
     lines += ["= a row =", "more .", "", "= = Work = =", "", "Busy .", "", "= Two =", "", "Short ."]
-    for name in ("wiki.test.tokens", "wiki.txt"):
-        (tmp_path / name).write_text("".join(f" {line} \n" for line in lines))
+    for name, end in (("wiki.test.tokens", " \n"), ("wiki.txt", "  \t\r\n")):
+        (tmp_path / name).write_text("".join(f" {line}{end}" for line in lines))
         one, two = Corpus(str(tmp_path / name), needs=("document",))
         assert (one.id, two.id, shape(two)) == ("One", "Two", (["Short ."], [(1, 0, "")]))
         paragraphs = ["A lead-in .", "Young .", "= a row =", "more .", "Busy ."]

@@ -9,7 +9,7 @@ from hsa_jax.protocols import Keys
 
 
 def dropout(
-    x: Float[Array, "B N D"], rate: float, keys: Keys, site: str, shape: tuple[int, int] | None = None
+    x: Float[Array, "B N D"], rate: float, keys: Keys, site: str, shape: tuple[int, ...] | None = None
 ) -> Float[Array, "B N D"]:
     """Drops the same features at all of an example's positions (Gal and Ghahramani 2016).
 

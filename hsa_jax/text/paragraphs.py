@@ -13,7 +13,7 @@ from hsa_jax.text.sentences import stripped
 _FRONT_MATTER = re.compile(r"---\s*\n[\w-]+:.*?^---[ \t]*$", re.MULTILINE | re.DOTALL)
 _LINE = re.compile(r"(?<![^\n\ufeff])[^\S\n]*+\S.*")
 _FENCE = re.compile(r"[ \t]*(?P<marks>`{3,}(?=[^`]*$)|~{3,})(?P<language>.*)")
-_HASHES = re.compile(r" {0,3}(?P<marks>#{1,6})[ \t]+(?P<title>\S.*)")
+_HASHES = re.compile(r" {0,3}(?P<marks>#{1,6})\s+(?P<title>\S.*)")
 _WIKI = re.compile(r"(?P<marks>=(?: ?=){1,5}) ?(?P<title>[^=\n]{1,200}?) ?(?P=marks)")
 _UNDERLINE = re.compile(r" {0,3}(?:={3,}|-{3,})\s*")
 _ITEM = re.compile(r"[ \t]*(?:[-*+•◦▪‣–]|\d{1,3}[.)])[ \t]")

@@ -12,7 +12,7 @@ from hsa_jax.text.outline import nest
 from hsa_jax.text.paragraphs import wiki_heading
 
 _TITLE = re.compile(r"= ([^=].*) =")
-_OPENING = re.compile(rb"(?:\xef\xbb\xbf)?\s* = [^=\r\n][^\r\n]* = ?[\r\n]")
+_OPENING = re.compile(rb"(?:\xef\xbb\xbf)?\s* = [^=\r\n][^\r\n]* =[ \t]*[\r\n]")
 _JOINED = re.compile(r" @([-,.])@ ")
 
 
