@@ -93,12 +93,12 @@ def test_minilm_equals_transformers():
 
 
 def test_what_cannot_be_loaded_gives_one_message(tmp_path, monkeypatch, hsa):
-    def refuse(name, filename):
-        asked.append(name)
+    def refuse(url):
+        asked.append("/".join(url.split("/")[-5:-3]))
         raise ConnectionError
 
     asked = []
-    monkeypatch.setattr(huggingface_hub, "hf_hub_download", refuse)
+    monkeypatch.setattr(huggingface_hub, "get_hf_file_metadata", refuse)
     monkeypatch.chdir(tmp_path)
     good = write_checkpoint(tmp_path / "models" / "good", "bert", layers=1)
     settings = json.loads((good / "config.json").read_text())

@@ -73,12 +73,10 @@ def records(name: str) -> Iterator[dict[str, Any]]:
     split = name.removeprefix(PREFIX)
     if split not in SPLITS:
         raise unknown("demo split", split, SPLITS)
+    make = _guide if split.startswith("sections") else _article
     for index in range(SPLITS[split]):
         record_id = f"synthetic-{split}-{index}"
-        yield {
-            "id": record_id,
-            **(_guide if split.startswith("sections") else _article)(random.Random(record_id)),
-        }
+        yield {"id": record_id, **make(random.Random(record_id))}
 
 
 def words() -> list[str]:

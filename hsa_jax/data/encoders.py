@@ -21,6 +21,7 @@ DEMO = f"{demo.PREFIX}encoder"
 _KINDS = ("bert", "roberta", "xlm-roberta")
 _HUB_NAME = re.compile(r"(\w[\w.-]*/)?\w[\w.-]*")
 _DENSE = {"mix": "attention.output.dense", "expand": "intermediate.dense", "contract": "output.dense"}
+_DENSE |= {name: f"attention.self.{name}" for name in ("query", "key", "value")}
 _NORMS = {"attention_norm": "attention.output.LayerNorm", "output_norm": "output.LayerNorm"}
 
 
@@ -66,12 +67,19 @@ def _file(name: str, filename: str) -> Path:
     if not _HUB_NAME.fullmatch(name) or Path(name.split("/")[0]).exists():
         raise HsaError(f"no such folder: {name}; an encoder is a folder, or a hub name such as OWNER/NAME")
 
-    from huggingface_hub import errors, hf_hub_download, try_to_load_from_cache
+    from huggingface_hub import (
+        errors,
+        get_hf_file_metadata,
+        hf_hub_download,
+        hf_hub_url,
+        try_to_load_from_cache,
+    )
 
     # A cached file needs no network, and cannot change under a run.
     if isinstance(cached := try_to_load_from_cache(name, filename), str):
         return Path(cached)
     try:
+        get_hf_file_metadata(hf_hub_url(name, filename))  # offline, the download would retry aloud for long
         return Path(hf_hub_download(name, filename))
     except errors.RemoteEntryNotFoundError:
         raise HsaError(f"the encoder {name} has no {filename} on the Hugging Face hub") from None
@@ -115,13 +123,10 @@ def _renamed(stored: Weights, settings: Mapping[str, Any]) -> Weights:
     }
     for index in range(settings["num_hidden_layers"]):
         block, layer = f"blocks.{index}", f"encoder.layer.{index}"
-        for name, source in (
-            {n: f"attention.self.{n}" for n in ("query", "key", "value")} | _DENSE | _NORMS
-        ).items():
-            ours[f"{block}.{name}.{'scale' if name in _NORMS else 'kernel'}"] = theirs[
-                f"{layer}.{source}.weight"
-            ].T
-            ours[f"{block}.{name}.bias"] = theirs[f"{layer}.{source}.bias"]
+        for name, source in (_DENSE | _NORMS).items():
+            weight, bias = theirs[f"{layer}.{source}.weight"], theirs[f"{layer}.{source}.bias"]
+            ours[f"{block}.{name}.{'scale' if name in _NORMS else 'kernel'}"] = weight.T
+            ours[f"{block}.{name}.bias"] = bias
     return ours
 
 
@@ -140,7 +145,7 @@ def _demo_encoder() -> PretrainedVocabulary:
     rng, width = np.random.default_rng(0), 32
     weights = {"words.table": rng.normal(size=(len(ids), width))}
     weights["positions.table"] = 0.1 * rng.normal(size=(128, width))
-    for name in ("query", "key", "value", *_DENSE):
+    for name in _DENSE:
         weights[f"blocks.0.{name}.kernel"] = 0.1 * rng.normal(size=(width, width))
         weights[f"blocks.0.{name}.bias"] = np.zeros(width)
     for name in ("norm", *(f"blocks.0.{name}" for name in _NORMS)):
