@@ -29,8 +29,8 @@ _SILENCE_SECONDS, _GOODBYE_SECONDS = 40, 5  # after which a process counts as de
 # What a message may hold besides Python's plain values, so that none can run code.
 _CLASSES = {
     "hsa_jax.errors": {"SharedError"},
-    "hsa_jax.records": {"Example", "Prediction", "Section"},
-    "hsa_jax.text.pretrained": {"PretrainedVocabulary"},
+    "hsa_jax.records": {"Example", "Prediction", "Section", "Member", "Passage"},
+    "hsa_jax.text.pretrained": {"PretrainedVocabulary", "GeneratorVocabulary"},
     "hsa_jax.text.vocabulary": {"WordVocabulary", "FoldedVocabulary", "SubwordVocabulary"},
     "hsa_jax.training.checkpoints": {"Progress"},
     "numpy": {"dtype", "ndarray"},

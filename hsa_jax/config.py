@@ -13,7 +13,7 @@ from ml_collections import ConfigDict
 from ml_collections.config_dict import placeholder
 
 from hsa_jax.errors import HsaError, unknown
-from hsa_jax.records import ROUGE_NAMES, SEGMENTATION_NAMES, Decoding
+from hsa_jax.records import DECISION_NAMES, ROUGE_NAMES, SEGMENTATION_NAMES, Decoding
 
 _PACKAGE = Path(__file__).parent
 # configs/ is inside the package once installed, and beside it in a checkout.
@@ -218,6 +218,11 @@ def segments(config: ConfigDict) -> bool:
     return "max_paragraphs" in config.data
 
 
+def decides(config: ConfigDict) -> bool:
+    """Whether the model learns to accept or reject."""
+    return "decision" in config.stages or "decision_weight" in config.model
+
+
 def flatten(tree: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
     """The leaves of nested dicts, by dotted name."""
     for name, value in tree.items():
@@ -275,8 +280,9 @@ def _override(config: ConfigDict, field: str, value: Any) -> None:
         raise HsaError(f"{field} must be of type {kind.__name__}, not {value!r}") from None
 
 
-_FOR_ALL_STAGES = ("train.steps", "train.validation_size")
-_KEPT_BY_STAGES = ("train.optimizer", "train.learning_rate")  # what suits a first stage would wreck a second
+_FOR_ALL_STAGES = ("train.steps",)
+# What suits one stage would wreck another.
+_KEPT_BY_STAGES = ("train.optimizer", "train.learning_rate")
 CHOICES = {
     "vocabulary.kind": ("words", "folded", "subwords"),
     "model.head": ("structured", "dense"),
@@ -289,6 +295,7 @@ CHOICES = {
     "stages.*.baseline": ("greedy", "mean"),
     "train.schedule": ("cosine", "constant"),
     "model.encoder": ("mean", "cnn"),
+    "model.blocking": ("words", "tokens"),
     "model.pooling": ("mean", "opening", "cls"),
 }
 _Range = tuple[str, Callable[[float], bool]]
@@ -306,6 +313,7 @@ _RANGES: dict[str, _Range] = {
             "model.continuation",
             "model.projection",
             "model.extraction_weight",
+            "model.decision_weight",
             "train.weight_decay",
             "train.patience",
             "stages.*.steps",
@@ -313,6 +321,8 @@ _RANGES: dict[str, _Range] = {
         ),
         ("at least 0", lambda value: 0 <= value < math.inf),
     ),
+    **dict.fromkeys(("data.lowest_rating", "data.highest_rating"), ("finite", math.isfinite)),
+    "model.folds": ("at least 2", lambda value: value >= 2),
     "model.output_size": ("0, or at least 10", lambda value: value == 0 or value >= 10),
     "seed": ("from 0 to 2147483647", lambda value: 0 <= value < 2**31),
     "vocabulary.size": ("at least 10", lambda value: value >= 10),
@@ -322,7 +332,8 @@ _RANGES: dict[str, _Range] = {
 def check(config: ConfigDict) -> None:
     """Refuses values that cannot work, before any time is spent. A number is positive unless listed above."""
     Decoding(**config.decoding)
-    choices = CHOICES | {"train.best_by": SEGMENTATION_NAMES if segments(config) else ROUGE_NAMES}
+    scores = SEGMENTATION_NAMES if segments(config) else ROUGE_NAMES + DECISION_NAMES * decides(config)
+    choices = CHOICES | {"train.best_by": scores}
     for field, value in flatten(config.to_dict()):
         name = general_name(field)
         if name in choices and value not in choices[name]:
@@ -347,10 +358,15 @@ def check(config: ConfigDict) -> None:
         raise HsaError("give init_from or vocabulary.file, not both: each sets the vocabulary")
     if config.init_from and data.vectors:
         raise HsaError("give init_from or data.vectors, not both: each sets the embedding")
-    if config.model.get("pretrained") and (data.vectors or config.vocabulary.file):
-        raise HsaError(
-            "model.pretrained brings its own vocabulary and vectors: drop data.vectors and vocabulary.file"
-        )
+    for field in ("pretrained", "generator"):
+        if config.model.get(field) and (data.vectors or config.vocabulary.file):
+            raise HsaError(
+                f"model.{field} brings its own vocabulary and vectors: drop data.vectors and vocabulary.file"
+            )
+    if config.model.get("generator") == "":
+        raise HsaError("model.generator must name a T5 or a BART")
+    if "heads" in config.model and (config.model.width % config.model.heads or data.vectors):
+        raise HsaError("model.heads must divide model.width, and a Transformer takes no data.vectors")
     if config.model.get("finetune") and not config.model.pretrained:
         raise HsaError("model.finetune needs an encoder: give --config.model.pretrained=NAME")
     if "row_length" in data and (data.max_tokens % data.row_length or data.max_words > data.row_length):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -19,11 +20,12 @@ if TYPE_CHECKING:
 
 Location = str | os.PathLike[str]
 BUNDLED = "bundled"
+_HUB = "hf:"
 _NAMES = (BUNDLED, *systems.UNTRAINED)
 
 
 def load(model: Location = BUNDLED, stage: str | None = None, step: int | None = None) -> Summarizer:
-    """Loads the bundled model; a workdir or an export; or "lead", "lexrank" or "oracle".
+    """Loads the bundled model; a workdir or an export; a T5 or a BART; or an untrained system, such as "lead".
 
     A workdir gives its last stage's best checkpoint, unless `stage` or `step` say otherwise.
     """
@@ -91,14 +93,25 @@ def locate(model: Location) -> ModelFolder | None:
         if model != BUNDLED:
             return None
         path = Path(__file__).with_name(BUNDLED)
-    if not path.is_dir():
+    if not (path.is_dir() or _on_hub(str(model))):
         raise HsaError(
-            f"no such folder: {model}; a model is a workdir, an export, or one of {', '.join(_NAMES)}"
+            f"no such folder: {model}; a model is a workdir, an export, a T5 or BART (as a folder, or hf:NAME "
+            f"on the hub), or one of {', '.join(_NAMES)}"
         )
 
     runtime.configure()  # before the imports below bring JAX in
     from hsa_jax.training.exports import Export
+    from hsa_jax.training.published import Published
     from hsa_jax.training.workdir import Workdir
 
-    workdir, exported = Workdir(path), Export(path)
-    return workdir if workdir.manifest.exists() else exported
+    if not path.is_dir():
+        return Published(Path(name := str(model).removeprefix(_HUB)), name)
+    folders = Workdir(path), Export(path), Published(path, str(path))
+    return next((folder for folder in folders if folder.manifest.exists()), folders[1])
+
+
+def _on_hub(name: str) -> bool:
+    """Without hf:, only a name that says T5 or BART is looked up: a mistyped path must not be sent away."""
+    from hsa_jax.data.checkpoints import is_hub_name
+
+    return name.startswith(_HUB) or (is_hub_name(name) and bool(re.search("t5|bart", name, re.IGNORECASE)))

@@ -1,17 +1,21 @@
 """All that comes before a run's first step: its data, its vocabulary, and the stages left to train."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import ExitStack
+from pathlib import Path
+from typing import TypeVar
 
 import numpy as np
 from ml_collections import ConfigDict
 
 from hsa_jax import buckets, systems
-from hsa_jax.config import segments, stage_steps
+from hsa_jax.config import decides, segments, stage_settings, stage_steps
 from hsa_jax.data.cache import build_vocabulary, prepare
 from hsa_jax.data.encoders import read_encoder
 from hsa_jax.data.formats.see import read_word_counts
+from hsa_jax.data.generators import read_generator
+from hsa_jax.data.groups import accepted
 from hsa_jax.data.readers import Corpus
 from hsa_jax.errors import HsaError
 from hsa_jax.files import digest
@@ -23,6 +27,8 @@ from hsa_jax.training.folders import Run
 from hsa_jax.training.workdir import Workdir
 
 log = logging.getLogger(__name__)
+
+Item = TypeVar("Item")
 
 
 def plan(config: ConfigDict, workdir: Workdir, held: ExitStack) -> tuple[Run, dict[str, str], list[Example]]:
@@ -37,7 +43,11 @@ def plan(config: ConfigDict, workdir: Workdir, held: ExitStack) -> tuple[Run, di
     earlier = workdir.read() if workdir.begun else None
     if earlier and (differences := earlier.differences(config, fingerprints, workdir.begun)):
         raise HsaError(f"the workdir holds a different run: {'; '.join(differences)}. Use another workdir")
-    examples = _validation_examples(validation, config.train.validation_size)
+    size = max(stage_settings(config, name).validation_size for name in config.stages)
+    examples = _validation_examples(validation, size)
+    if decides(config):
+        _require_decisions(training, training.paths)
+        _require_decisions(examples, validation.paths)
     vocabulary = earlier.vocabulary if earlier else _vocabulary(config, training)
 
     system = systems.build(config, vocabulary)
@@ -91,13 +101,24 @@ def _tasks_to_train(config: ConfigDict, system: System, workdir: Workdir) -> dic
     return tasks
 
 
+def evenly_spread(items: Sequence[Item], most: int) -> list[Item]:
+    return [items[i] for i in np.linspace(0, len(items) - 1, min(most, len(items))).round().astype(int)]
+
+
+def _require_decisions(examples: Iterable[Example], paths: str) -> None:
+    if all(accepted(example.decision, example.id) is None for example in examples):
+        raise HsaError(
+            f"no record of {paths} has a decision, which this model learns; mrg_simple and generator need none"
+        )
+
+
 def _validation_examples(corpus: Corpus, size: int) -> list[Example]:
     """At most `size` usable examples, evenly spread, since files are often sorted by source or date."""
     usable = np.array([corpus.is_usable(example) for example in corpus])
     if not usable.any():
         raise corpus.unusable()
     positions = np.flatnonzero(usable)
-    chosen = set(positions[np.linspace(0, len(positions) - 1, min(size, len(positions))).round().astype(int)])
+    chosen = set(evenly_spread(positions.tolist(), size))
     log.info(
         "Validation: %s of %s examples, %d skipped.", f"{len(chosen):,}", f"{len(usable):,}", (~usable).sum()
     )
@@ -115,6 +136,11 @@ def _min_length(examples: Sequence[Example], vocabulary: Vocabulary) -> int:
 
 def _vocabulary(config: ConfigDict, training: Corpus) -> Vocabulary:
     donor = trained_folder(config.init_from).read() if config.init_from else None
+    theirs, ours = (c.model.get("generator", "") for c in (donor.config if donor else config, config))
+    if Path(theirs).name != Path(ours).name:
+        raise HsaError(f"init_from has the generator {theirs or None}, and model.generator is {ours or None}")
+    if ours:
+        return donor.vocabulary if donor else read_generator(ours)
     if config.model.get("pretrained"):
         return _encoder(config, donor)
     if donor:  # its weights mean nothing under other ids

@@ -9,7 +9,7 @@ Shapes use one alphabet throughout the package:
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, TypeAlias
 
@@ -80,11 +80,17 @@ class Task(Protocol):
         """Named (total, count) terms. Rows of padding add nothing to either."""
 
 
+class Shared(NamedTuple):
+    """A part of a decoder's state that belongs to no one hypothesis, so search leaves it alone."""
+
+    value: Any
+
+
 class Decoder(Protocol):
     """A generator, one token at a time.
 
     Every array of the state starts with [B, K], and `start` gives K = 1. Search repeats and reorders
-    the state alone: the memory is never copied for a hypothesis.
+    the state alone, but for what is `Shared`: the memory is never copied for a hypothesis.
     """
 
     def start(self, batch: Batch) -> tuple[Any, Any]:
@@ -101,6 +107,10 @@ class System:
     predict: Callable[[Params, Sequence[Example], Decoding], list[Prediction]]
     stages: Mapping[str, Task] = field(default_factory=dict)
     # For a system that writes: the mean log-probability of a token of the references.
-    likelihood: Callable[[Params, Sequence[Example]], float] | None = None
+    likelihood: Callable[[Params, Sequence[Example]], float | None] | None = None
     explain: Callable[[Params, Sequence[Example], Decoding], list[Explanation]] | None = None  # for reports
     segments: bool = False  # its predictions are sections, and not summaries
+    groups: bool = False  # it reads a group's documents apart, and is never shown a reference or a decision
+    # For a system that decides: the probability that each group is accepted, without writing anything.
+    decide: Callable[[Params, Sequence[Example]], list[float]] | None = None
+    fresh: Collection[str] = ()  # later stages that train a new part, and so have no earlier score to beat

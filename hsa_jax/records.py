@@ -9,7 +9,8 @@ from hsa_jax.errors import HsaError, unknown
 
 ROUGE_NAMES = ("rouge1", "rouge2", "rougeL", "rougeLsum")
 SEGMENTATION_NAMES = ("pk", "windowdiff", "boundary_f1", "tag_accuracy", "depth_accuracy")
-ERROR_RATES = ("pk", "windowdiff")  # lower is better
+DECISION_NAMES = ("accuracy", "macro_f1", "log_loss")
+ERROR_RATES = ("pk", "windowdiff", "log_loss")  # lower is better
 Span = tuple[int, int]  # [start, end) in characters
 
 
@@ -19,6 +20,22 @@ class Section(NamedTuple):
     depth: int  # from 1
     start: int  # its first paragraph, from 0
     title: str = ""
+
+
+class Member(NamedTuple):
+    """One document of a group, such as a review."""
+
+    span: Span  # in the group's `document`, which has them all, with a blank line between
+    rating: float | None = None
+    confidence: float | None = None
+
+
+class Passage(NamedTuple):
+    """Characters [start, end) of one of a group's documents, which count from 0."""
+
+    document: int
+    start: int
+    end: int
 
 
 @dataclass(frozen=True)
@@ -33,6 +50,27 @@ class Example:
     extract: int | None = None  # which of those is the summary
     paragraphs: tuple[Span, ...] | None = None
     sections: tuple[Section, ...] | None = None
+    members: tuple[Member, ...] | None = None  # set for a group
+    alternatives: tuple[str, ...] = ()  # references after the first
+    decision: str | float | None = None
+
+    @property
+    def references(self) -> tuple[str, ...]:
+        return self.summary, *self.alternatives
+
+    @property
+    def group(self) -> tuple[Member, ...]:
+        """A single document is a group of one."""
+        return self.members or (Member((0, len(self.document))),)
+
+    @property
+    def texts(self) -> list[str]:
+        return [self.document[slice(*member.span)] for member in self.group]
+
+    def blinded(self, ratings: bool = True) -> "Example":
+        """Only what a prediction may depend on."""
+        members = self.members if ratings else tuple(Member(member.span) for member in self.group)
+        return Example(self.id, self.document, members=members)
 
 
 @dataclass(frozen=True)
@@ -49,6 +87,9 @@ class Prediction:
     unfinished: bool | None = None  # True if the summary was cut off at the length limit
     read: float | None = None  # the share of the text that the model read, if that was not all of it
     sections: list[Section] | None = None
+    draft: list[Passage] | None = None  # what a meta-review was written from
+    decision: str | None = None  # "accept" or "reject"
+    probability: float | None = None  # of that decision
 
     def __str__(self) -> str:
         return (
@@ -60,7 +101,14 @@ class Prediction:
         if self.sections:
             del record["summary"]
             record["sections"] = [section._asdict() for section in self.sections]
+        if self.draft:
+            record["draft"] = [passage._asdict() for passage in self.draft]
         return record
+
+    def deciding(self, acceptance: float) -> "Prediction":
+        """With the likelier decision, from the probability of acceptance."""
+        decision, probability = ("accept", acceptance) if acceptance > 0.5 else ("reject", 1 - acceptance)
+        return dataclasses.replace(self, decision=decision, probability=round(probability, 4))
 
 
 @dataclass(frozen=True)
@@ -98,6 +146,7 @@ class Decoding:
     boundary_bias: float = _setting(
         float, 0.0, "for segmenting: above 0, more sections; below, fewer", -20, 20
     )
+    ratings: bool = _setting(bool, True, "for meta-reviews: read the reviews' ratings, where they have any")
 
     def __post_init__(self) -> None:
         for setting in dataclasses.fields(self):

@@ -19,7 +19,7 @@ from hsa_jax.errors import SharedError, TrainingInterrupted, memory_advice
 from hsa_jax.evaluation.evaluator import validation_scores
 from hsa_jax.evaluation.summarizer import Summarizer
 from hsa_jax.loading import load
-from hsa_jax.planning import plan
+from hsa_jax.planning import evenly_spread, plan
 from hsa_jax.protocols import Params
 from hsa_jax.records import Example
 from hsa_jax.text.vocabulary import Vocabulary
@@ -71,10 +71,11 @@ def _describe(dataset: Dataset, vocabulary: Vocabulary) -> None:
         "Training data: %s kept, %s skipped; truncated: %s.",
         f"{len(dataset):,}",
         f"{counts['skipped']:,}",
-        cut,
+        cut or "none",
     )
-    rate = counts["unknown tokens"] / max(counts["tokens"], 1)
-    log.info("Vocabulary: %s tokens; unknown-word rate %s.", f"{len(vocabulary):,}", f"{rate:.2%}")
+    if counts["tokens"]:
+        rate = counts["unknown tokens"] / counts["tokens"]
+        log.info("Vocabulary: %s tokens; unknown-word rate %s.", f"{len(vocabulary):,}", f"{rate:.2%}")
 
 
 def _train_stages(
@@ -86,13 +87,19 @@ def _train_stages(
 
     config, system = run.config, systems.build(run.config, run.vocabulary)
 
-    def validate(params: Params) -> dict[str, float]:
-        return validation_scores(list(Summarizer(system, params, run.decoding).predict(examples)), examples)
+    def validate(chosen: Sequence[Example], params: Params) -> dict[str, float]:
+        return validation_scores(list(Summarizer(system, params, run.decoding).predict(chosen)), chosen)
 
     def initialize(name: str) -> Params:
         params = weights.random_params(system.stages[name], config.seed)
-        if workdir.begun:
-            return weights.warm_start(params, workdir.params(run))
+        earlier = workdir.params(run) if workdir.begun else {}
+        if config.model.get("generator") and "decoder" in params and "decoder" not in earlier:
+            given = load(config.init_from).params if config.init_from else {}
+            if "decoder" not in given:
+                given |= weights.of_generator(config.model.generator, run.vocabulary)
+            return weights.warm_start(params, given | earlier)
+        if earlier:
+            return weights.warm_start(params, earlier)
         if config.model.get("finetune"):
             params = weights.with_encoder(params, config.model.pretrained, run.vocabulary)
         if config.init_from:
@@ -112,7 +119,7 @@ def _train_stages(
             settings,
             config.seed,
             functools.partial(initialize, name),
-            validate,
-            refines=name != next(iter(system.stages)),
+            functools.partial(validate, evenly_spread(examples, settings.validation_size)),
+            refines=name not in (next(iter(system.stages)), *system.fresh),
         )
         train_stage(stage, workdir)

@@ -57,7 +57,7 @@ def lines(predictions: Iterable[Prediction], format: str, model: Summarizer) -> 
         return (json.dumps(prediction.to_record()) + "\n" for prediction in predictions)
     if model.system.segments:
         raise HsaError("--format adl holds summaries, and this model finds sections")
-    extracts = model.decoding.extractive or not model.system.likelihood
+    extracts = (model.decoding.extractive or not model.system.likelihood) and not model.system.groups
     return (json.dumps(adl.to_record(prediction, extracts)) + "\n" for prediction in predictions)
 
 

@@ -12,7 +12,7 @@ from typing import NamedTuple
 from hsa_jax import buckets
 from hsa_jax.cli.predicting import chosen_model
 from hsa_jax.data.formats import is_record_format
-from hsa_jax.data.readers import Corpus
+from hsa_jax.data.readers import Corpus, Record
 from hsa_jax.errors import HsaError
 from hsa_jax.files import read_text
 from hsa_jax.loading import load
@@ -38,8 +38,11 @@ def summarize(args: Namespace) -> None:
         say_if_waiting()
     if args.files.count("-") > 1:
         raise HsaError("standard input (-) can be read only once")
-    examples = [example for name in args.files or ["-"] for example in _documents(name, args)]
+    read = [found for name in args.files or ["-"] for found in _documents(name, args)]
     model = chosen_model(args)
+    examples = _grouped(read) if model.system.groups else [example for example, _ in read]
+    if model.system.groups and args.sections:
+        raise HsaError(f"--sections is for single documents, and {args.model} summarizes groups")
     if model.system.segments:
         raise HsaError(f"{args.model} finds sections; for a summary of each, give it as --sections")
     parts = list(_parts(examples, args))
@@ -54,6 +57,8 @@ def summarize(args: Namespace) -> None:
         if prediction.error:
             empty.append(name)
             continue
+        if prediction.decision:
+            print(f"Likely decision: {prediction.decision} ({min(prediction.probability or 0, 0.99):.0%})\n")
         print(*part.headings, _printable(prediction.summary), sep="\n", flush=True)
         if prediction.read is not None:
             log.info("%s: the model read %.3g%% of the text.", name, 100 * prediction.read)
@@ -97,14 +102,31 @@ def _headings(examples: Sequence[Example], args: Namespace) -> Iterable[list[Sec
     return (prediction.sections or [] for prediction in segmenter.predict(examples, **bias))
 
 
-def _documents(name: str, args: Namespace) -> Iterator[Example]:
-    """A file is one text, whatever its name, unless its suffix says that it holds records."""
+def _documents(name: str, args: Namespace) -> Iterator[tuple[Example, bool]]:
+    """Each with whether it is a whole file. A file is one text unless its suffix says that it holds records."""
     if name == "-":
-        yield Example("standard input", read_text(None))
+        yield Example("standard input", read_text(None)), True
     elif (path := buckets.local(name)).exists() and not path.is_dir() and not is_record_format(path):
-        yield Example(name, read_text(path))
+        yield Example(name, read_text(path)), True
     else:
-        yield from Corpus(name, args.document_field, args.summary_field, needs=("document",))
+        corpus = Corpus(name, args.document_field, args.summary_field, needs=("document",))
+        texts = bool(corpus.files) and not any(map(is_record_format, corpus.files))
+        yield from ((example, texts and not example.members) for example in corpus)
+
+
+def _grouped(read: Sequence[tuple[Example, bool]]) -> list[Example]:
+    """The texts make one group, and each record is its own."""
+    texts, records = ([example for example, whole in read if whole is kind] for kind in (True, False))
+    for example in texts:
+        if not example.document.strip():
+            raise HsaError(f"no text in {_one_line(str(example.id))}")
+    if not texts:
+        return records
+    name = f"{texts[0].id} and {len(texts) - 1} more" if texts[1:] else texts[0].id
+    return [
+        Record({"id": name, "documents": [text.document for text in texts]}, str(name)).example(0),
+        *records,
+    ]
 
 
 def _one_line(text: str) -> str:

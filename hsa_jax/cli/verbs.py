@@ -17,7 +17,7 @@ from hsa_jax.cli.segmenting import segment
 from hsa_jax.cli.summarizing import summarize
 from hsa_jax.data.readers import Corpus
 from hsa_jax.errors import HsaError
-from hsa_jax.evaluation import adl, comparison
+from hsa_jax.evaluation import adl, comparison, decisions
 from hsa_jax.evaluation.evaluator import evaluate, readability_scores, require_references
 from hsa_jax.evaluation.matching import match, read_predictions
 from hsa_jax.evaluation.sections import require_sections
@@ -83,7 +83,7 @@ def run_eval(args: Namespace) -> None:
         if segments:
             scores["settings"]["decoding"] = {"boundary_bias": model.decoding.boundary_bias}
         else:
-            scores |= readability_scores(model, predictions, examples)
+            scores |= decisions.apart(model, examples) | readability_scores(model, predictions, examples)
             if model.system.stages:
                 scores["settings"]["decoding"] = dataclasses.asdict(model.decoding)
         if corpus.synthetic:

@@ -1,4 +1,4 @@
-"""Synthetic news, and town guides in sections, generated from a seed, for the demo and the tests.
+"""Synthetic news, town guides in sections, and reviews, generated from a seed, for the demo and the tests.
 
 Each article hides two facts among filler. Its summary rewords them, so a model has to find the right
 sentences, copy names that it has never seen, and write a few words of its own.
@@ -14,6 +14,7 @@ from hsa_jax.errors import unknown
 PREFIX = "demo:"
 SPLITS = {"train": 2000, "validation": 64, "test": 200}
 SPLITS |= {"sections-train": 400, "sections-validation": 32, "sections-test": 50}
+SPLITS |= {"reviews-train": 600, "reviews-validation": 32, "reviews-test": 50}
 
 _SYLLABLES = "ba bel cor da den fi gal hol ja ka lin lo mar mi nor ol pe ra ros sa ta tor ul ven wi".split()  # noqa: SIM905
 _CHOICES = {
@@ -66,6 +67,22 @@ _TOPICS = {
     "museum": ("paintings", "fossils", "coins", "maps", "statues"),
     "railway": ("platforms", "tunnels", "signals", "sidings", "viaducts"),
 }
+_OPINIONS = (  # against, and for
+    (
+        "The idea is not new.",
+        "The experiments are weak.",
+        "The writing is unclear.",
+        "The baselines are missing.",
+    ),
+    ("The idea is novel.", "The experiments are strong.", "The writing is clear.", "The analysis is sound."),
+)
+_PHRASES = (
+    "This paper studies the {topic} with {things}.",
+    "However, a typo is on page {number}.",
+    ("The reviewers raise serious concerns.", "The reviewers agree on its merits."),
+    ("I recommend rejection.", "I recommend acceptance."),
+    "summarize decision accept reject reviewer",
+)
 
 
 def records(name: str) -> Iterator[dict[str, Any]]:
@@ -73,7 +90,7 @@ def records(name: str) -> Iterator[dict[str, Any]]:
     split = name.removeprefix(PREFIX)
     if split not in SPLITS:
         raise unknown("demo split", split, SPLITS)
-    make = _guide if split.startswith("sections") else _article
+    make = {"sections": _guide, "reviews": _reviews}.get(split.partition("-")[0], _article)
     for index in range(SPLITS[split]):
         record_id = f"synthetic-{split}-{index}"
         yield {"id": record_id, **make(random.Random(record_id))}
@@ -81,7 +98,7 @@ def records(name: str) -> Iterator[dict[str, Any]]:
 
 def words() -> list[str]:
     """The lower-cased words that the corpus is made from, and the pieces of its names."""
-    texts = (_STORIES, _FILLER, _CHOICES, _TOPICS, _SYLLABLES)
+    texts = (_STORIES, _FILLER, _CHOICES, _TOPICS, _SYLLABLES, _OPINIONS, _PHRASES)
     return sorted({*re.findall("[a-z]+", str(texts).lower()), *(f"##{piece}" for piece in _SYLLABLES)})
 
 
@@ -99,7 +116,24 @@ def _guide(rng: random.Random) -> dict[str, object]:
     return {"paragraphs": paragraphs, "sections": sections}
 
 
-def _article(rng: random.Random) -> dict[str, str]:
+def _reviews(rng: random.Random) -> dict[str, object]:
+    """Two to four reviews of a paper. Most of their opinions, and their ratings, follow the decision."""
+    good, topic = rng.random() < 0.4, rng.choice(list(_TOPICS))
+    about, detail, findings, verdicts, _labels = _PHRASES
+    about = about.format(topic=topic, things=rng.choice(_TOPICS[topic]))
+    reviews = []
+    for _ in range(rng.randint(2, 4)):
+        likes = [good != (rng.random() < 0.1) for _ in range(2)]
+        opinions = [rng.choice(_OPINIONS[like]) for like in likes]
+        text = " ".join([about, *opinions, detail.format(number=rng.randint(1, 9))])
+        reviews.append(
+            {"text": text, "rating": 2 + 2 * sum(likes) + rng.randint(0, 2), "confidence": rng.randint(2, 5)}
+        )
+    summary = f"{about} {findings[good]} {verdicts[good]}"
+    return {"documents": reviews, "summaries": [summary], "decision": "accept" if good else "reject"}
+
+
+def _article(rng: random.Random) -> dict[str, object]:
     story, facts = rng.choice(_STORIES), _facts(rng)
     sentences = [filler.format(**_facts(rng)) for filler in rng.sample(_FILLER, rng.randint(3, 5))]
     places = sorted(rng.sample(range(len(sentences) + 2), 2))

@@ -9,6 +9,7 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from hsa_jax.data import groups
 from hsa_jax.errors import HsaError
 from hsa_jax.files import MAX_CHARACTERS, too_long
 from hsa_jax.records import Example, Section, Span
@@ -28,10 +29,16 @@ def to_fields(example: Example) -> dict[str, Any]:
     text: dict[str, Any] = {"document": example.document}
     if example.paragraphs:
         text = {"paragraphs": [example.document[start:end] for start, end in example.paragraphs]}
+    if example.members:
+        text = {"documents": groups.to_fields(example)}
     sections = example.sections and [section._asdict() for section in example.sections]
     extra = {"sent_bounds": example.bounds, "extractive_summary": example.extract, "sections": sections}
+    extra |= {"decision": example.decision}
     given = {name: value for name, value in extra.items() if value is not None}
-    return {"id": example.id, **text, "summary": example.summary, **given}
+    summary = (
+        {"summaries": list(example.references)} if example.alternatives else {"summary": example.summary}
+    )
+    return {"id": example.id, **text, **summary, **given}
 
 
 @dataclass(frozen=True)
@@ -45,7 +52,9 @@ class Record:
         """The field that has the first of `names`, whatever its case."""
         folded = {str(name).strip().lower(): name for name in self.fields}
         if names == FIELDS["document"]:
-            names = (*names, "paragraphs")
+            names = (*names, "paragraphs", "documents")
+        elif names == FIELDS["summary"]:
+            names = (*names, "summaries")
         found = (name if name in self.fields else folded.get(name.lower()) for name in names)
         return next((name for name in found if name is not None), None)
 
@@ -57,7 +66,20 @@ class Record:
 
     def text(self, names: Sequence[str], separator: str = "\n") -> str:
         """The text under the first of `names`. A list of strings is joined; a missing field is empty."""
-        value = self._listed(names)
+        if self._is("summaries", names):
+            return next(iter(self.references(names)), "")
+        return self._text(self._listed(names), names, separator)
+
+    def references(self, names: Sequence[str]) -> list[str]:
+        """A list under `summaries` has several; under any other name, the lines of one."""
+        several = self.structure("summaries") if self._is("summaries", names) else None
+        values = several if isinstance(several, list | tuple) else [self.value(names)]
+        return [text for value in values if (text := self._text(value, names, "\n")).strip()]
+
+    def _is(self, special: str, names: Sequence[str]) -> bool:
+        return str(self.find(names)).strip().lower() == special
+
+    def _text(self, value: Any, names: Sequence[str], separator: str) -> str:
         if isinstance(value, list) and all(isinstance(part, str) for part in value):
             value = separator.join(value)
         if value is None:
@@ -97,6 +119,13 @@ class Record:
             with contextlib.nullcontext() if role in needs else contextlib.suppress(HsaError):
                 texts[role] = self.text(names[role], separator)
         example = Example(self.id(position), texts["document"], texts["summary"])
+        if example.summary and self._is("summaries", names["summary"]):
+            example = dataclasses.replace(example, alternatives=tuple(self.references(names["summary"])[1:]))
+        if example.document and self._is("documents", names["document"]):
+            return dataclasses.replace(
+                example, members=groups.members(self._documents()), decision=self.decision()
+            )
+        example = dataclasses.replace(example, decision=self.decision())
         # Offsets and indices are about the usual text, if there is one, and not a field chosen instead of it.
         if self.find(FIELDS["document"]) in (None, self.find(names["document"])):
             with contextlib.nullcontext() if "document" in needs else contextlib.suppress(HsaError):
@@ -109,6 +138,13 @@ class Record:
                     sections=self.sections(),
                 )
         return example
+
+    def decision(self) -> str | float | None:
+        """As it stands. Only a system or a score that needs one asks what it means."""
+        value = self.value(["decision"])
+        if type(value) in (int, float):
+            return value
+        return (str(value).strip() or None) if isinstance(value, str | bool) else None
 
     def structure(self, name: str) -> Any:
         """A value that is not text. A table's cell holds it as JSON."""
@@ -138,12 +174,18 @@ class Record:
         return tuple(sections)
 
     def _listed(self, names: Sequence[str]) -> Any:
-        """As `value`; but paragraphs are a list even in a table's cell."""
-        if str(self.find(names)).strip().lower() == "paragraphs" and isinstance(
-            texts := self.structure("paragraphs"), list
-        ):
+        """As `value`; but paragraphs and documents are a list even in a table's cell."""
+        if self._is("documents", names):
+            return [document.text for document in self._documents()]
+        if self._is("paragraphs", names) and isinstance(texts := self.structure("paragraphs"), list):
             return texts
         return self.value(names)
+
+    def _documents(self) -> list[groups.Document]:
+        items = self.structure("documents")
+        if isinstance(items, str) and not items.lstrip().startswith("["):  # a column of single documents
+            items = [items]
+        return groups.documents([] if items is None else items, self.where)
 
     def _paragraphs(self, names: Sequence[str]) -> tuple[Span, ...] | None:
         """A list under another name may be one of sentences, unless there are sections to say otherwise."""

@@ -8,13 +8,24 @@ from pathlib import Path
 
 from hsa_jax.data import demo
 from hsa_jax.data.fields import Record
-from hsa_jax.data.formats import deepmind, hub, json_files, kind_of, see, tables, texts, tfds, wikitext
+from hsa_jax.data.formats import (
+    deepmind,
+    hub,
+    json_files,
+    kind_of,
+    openreview,
+    see,
+    tables,
+    texts,
+    tfds,
+    wikitext,
+)
 from hsa_jax.data.paths import locate, split_list
 from hsa_jax.files import digest
 
-_FILE_READERS = {
-    "JSON Lines": json_files.read_json_lines,
-    "JSON": json_files.read_json,
+_FILE_READERS: dict[str, Callable[[Path], Iterator[Record]]] = {
+    "JSON Lines": lambda path: openreview.regrouped(json_files.read_json_lines(path)),
+    "JSON": lambda path: openreview.regrouped(json_files.read_json(path)),
     "CSV": tables.read_csv,
     "Parquet": tables.read_parquet,
     "bin": see.read_bin,

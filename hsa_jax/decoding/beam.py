@@ -1,5 +1,6 @@
 """Batched beam search."""
 
+import functools
 from typing import Any, NamedTuple
 
 import jax
@@ -9,6 +10,7 @@ from jaxtyping import Array, Bool, Float, Int
 
 from hsa_jax.decoding.blocks import BLOCK, in_blocks
 from hsa_jax.decoding.filters import Rules, Written
+from hsa_jax.decoding.states import map_hypotheses, repeated
 from hsa_jax.layers.compute import NEVER
 from hsa_jax.protocols import Decoder
 from hsa_jax.tokens import STOP
@@ -26,7 +28,13 @@ class _Search(NamedTuple):
 
 
 def beam_search(
-    decoder: Decoder, memory: Any, state: Any, rules: Rules, width: int, length_penalty: float
+    decoder: Decoder,
+    memory: Any,
+    state: Any,
+    rules: Rules,
+    width: int,
+    length_penalty: float,
+    padding: Bool[Array, " B"] | None = None,
 ) -> Int[Array, "B U"]:
     """Each example's best sequence by log-probability / length ** `length_penalty`, padded after STOP.
 
@@ -57,7 +65,7 @@ def beam_search(
         hopeless = best_score >= live[:, 0] / float(rules.max_length) ** length_penalty
         done = search.done | (finished >= width) | hopeless
 
-        state, written = jax.tree.map(lambda array: _reorder(array, parent), (state, search.written))
+        state, written = map_hypotheses(functools.partial(_reorder, parent=parent), (state, search.written))
         return _Search(
             step + 1, state, rules.extend(written, token, step), live, best, best_score, finished, done
         )
@@ -65,13 +73,13 @@ def beam_search(
     written = rules.begin(rows, width)
     first = _Search(
         step=jnp.array(0),
-        state=jax.tree.map(lambda array: jnp.repeat(array, width, axis=1), state),
+        state=repeated(state, width),
         written=written,
         log_probs=jnp.full((rows, width), NEVER).at[:, 0].set(0),  # the copies of the start must not compete
         best=written.tokens[:, 0],
         best_score=jnp.full(rows, NEVER, jnp.float32),
         finished=jnp.zeros(rows, jnp.int32),
-        done=jnp.zeros(rows, bool),
+        done=jnp.zeros(rows, bool) if padding is None else padding,
     )
     end = lax.while_loop(lambda search: (search.step < rules.max_length) & ~search.done.all(), advance, first)
     return jnp.where((end.finished > 0)[:, None], end.best, end.written.tokens[:, 0])

@@ -29,6 +29,8 @@ class Rules:
     min_length: int
     max_length: int  # counts STOP
     block_trigrams: bool
+    opening: int | None = None  # the first token is this one, at no cost
+    closes: bool = False  # and the last is STOP, likewise
 
     def begin(self, rows: int, width: int) -> Written:
         shape = (rows, width, self.max_length)
@@ -50,7 +52,12 @@ class Rules:
             context = _context(written.words)[..., None]
             banned.append(jnp.where((written.contexts == context) & (context != 0), written.tokens, PAD))
         ban = jax.vmap(jax.vmap(lambda row, ids: row.at[ids].set(NEVER)))
-        return ban(log_probs, jnp.concatenate(banned, axis=-1))
+        log_probs = ban(log_probs, jnp.concatenate(banned, axis=-1))
+        for forced, when in ((self.opening, 0), (STOP if self.closes else None, self.max_length - 1)):
+            if forced is not None:
+                only = jnp.where(jnp.arange(log_probs.shape[-1]) == forced, 0.0, NEVER)
+                log_probs = jnp.where(step == when, only, log_probs)
+        return log_probs
 
     def extend(self, written: Written, token: Int[Array, "B K"], step: Int[Array, ""]) -> Written:
         # An extended id is a whole word.

@@ -10,6 +10,7 @@ from jaxtyping import Array, Bool, Float, Int
 
 from hsa_jax.decoding.blocks import BLOCK, in_blocks
 from hsa_jax.decoding.filters import Rules, Written
+from hsa_jax.decoding.states import repeated
 from hsa_jax.protocols import Decoder, Keys
 from hsa_jax.tokens import PAD, STOP
 
@@ -41,7 +42,7 @@ def rollout(
         token = jnp.where(done, PAD, token)
         return step + 1, state, rules.extend(written, token, step), done | (token == STOP)
 
-    state = jax.tree.map(lambda array: jnp.repeat(array, width, axis=1), state)
+    state = repeated(state, width)
     first = jnp.array(0), state, rules.begin(rows, width), jnp.zeros((rows, width), bool)
     end = lax.while_loop(lambda carry: (carry[0] < rules.max_length) & ~carry[3].all(), advance, first)
     return end[2].tokens

@@ -9,7 +9,8 @@ from jaxtyping import Float
 
 from hsa_jax import systems
 from hsa_jax.errors import HsaError
-from hsa_jax.evaluation import sections
+from hsa_jax.evaluation import decisions, sections
+from hsa_jax.evaluation.references import by_sentence, over_references
 from hsa_jax.evaluation.summarizer import Summarizer
 from hsa_jax.metrics import bootstrap, rouge
 from hsa_jax.metrics.readability import readability, text_statistics
@@ -29,7 +30,7 @@ def require_references(examples: Sequence[Example]) -> None:
 
 
 def mean_rouge(predictions: Sequence[Prediction], examples: Sequence[Example]) -> dict[str, float]:
-    scores = rouge.rouge([p.summary for p in predictions], [example.summary for example in examples])
+    scores = over_references(rouge.rouge, [p.summary for p in predictions], examples)
     return dict(zip(rouge.NAMES, scores.mean(0).tolist(), strict=True))
 
 
@@ -38,7 +39,7 @@ def validation_scores(predictions: Sequence[Prediction], examples: Sequence[Exam
         return sections.mean_scores(predictions, examples)
     scores = readability(predictions, [example.document for example in examples])
     _warn_if_degenerate(scores, text_statistics([example.summary for example in examples]))
-    return mean_rouge(predictions, examples) | scores
+    return mean_rouge(predictions, examples) | scores | decisions.mean_scores(predictions, examples)
 
 
 def readability_scores(
@@ -48,7 +49,8 @@ def readability_scores(
     documents = [example.document for example in examples]
     scores = readability(predictions, documents)
     if model.system.likelihood and not model.decoding.extractive:
-        scores["log_likelihood"] = model.system.likelihood(model.params, examples)
+        likelihood = model.system.likelihood(model.params, examples)
+        scores |= {} if likelihood is None else {"log_likelihood": likelihood}
     references = text_statistics([example.summary for example in examples], documents)
     _warn_if_degenerate(scores, references)
     return _rounded(scores) | {"references": _rounded(references)}
@@ -66,11 +68,11 @@ def pair_scores(predictions: Sequence[Prediction], examples: Sequence[Example]) 
     """The ROUGE of predictions that are in the examples' order. One with an `error` scores 0."""
     require_references(examples)
     summaries = ["" if p.error else p.summary for p in predictions]
-    references = [example.summary for example in examples]
+    references = [by_sentence(example)[0] for example in examples]
     several_lines = 2 * sum("\n" in reference for reference in references) > len(references)
     if several_lines and not any("\n" in text for text in summaries):
         log.warning("No prediction has a line break, so rougeLsum takes each as one sentence.")
-    return rouge.rouge(summaries, references)
+    return over_references(rouge.rouge, summaries, examples)
 
 
 def evaluate(
@@ -93,8 +95,12 @@ def evaluate(
         "errors": len(examples) - len(answered),
         "intervals": dict(zip(rouge.NAMES, bootstrap.interval(scores).round(2).tolist(), strict=True)),
     }
+    decided = decisions.evaluate_decisions(predictions, examples)
+    result["intervals"] |= decided.pop("intervals", {})
+    result |= decided
     if baselines:
-        made = {name: _baseline(name, examples) for name in ("lead", "lexrank")} | {"oracle": oracle}
+        names = ["lead", "lexrank", *["draft"] * any(example.members for example in examples)]
+        made = {name: _baseline(name, examples) for name in names} | {"oracle": oracle}
         result["baselines"] = {name: _rounded(mean_rouge(rows, examples)) for name, rows in made.items()}
     return result | {"settings": scoring_settings(examples)}
 
@@ -108,6 +114,8 @@ def scoring_settings(examples: Sequence[Example]) -> dict[str, Any]:
     }
     if others := sum(not rouge.is_latin(example.summary) for example in examples):
         settings["tokenizer"] += f"; Unicode words, unstemmed, for {others} non-Latin references"
+    if any(example.alternatives for example in examples):
+        settings["references"] = "the mean over each record's"
     return settings
 
 

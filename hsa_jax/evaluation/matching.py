@@ -31,7 +31,10 @@ def _prediction(
     # Indices mean something only under our own splitting, and our predictions have spans beside them.
     ours = record.value(["sentences"]) is not None and record.value(["spans"]) is not None
     sentences = _indices(record, "sentences") if ours else None
-    return Prediction(id, record.text(names), sentences, error=str(error) if error else None)
+    decision = None if (given := record.decision()) is None else str(given)
+    return Prediction(
+        id, record.text(names), sentences, error=str(error) if error else None, decision=decision
+    )
 
 
 def _indices(record: Record, name: str) -> list[int]:

@@ -37,6 +37,8 @@ class Summarizer:
         settings = self.decoding.override(**decoding)
         for window in chunks(examples, _WINDOW * cluster.place.size):
             readable = [example for example in window if example.document.strip()]
+            if self.system.groups:
+                readable = [example.blinded(settings.ratings) for example in readable]
             with memory_advice("lower beam or max_length"):
                 made = iter(
                     cluster.divided(lambda own: self.system.predict(self.params, own, settings), readable)

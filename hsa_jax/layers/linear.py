@@ -30,9 +30,9 @@ class Dense(nnx.Module):
 
 
 class Embedding(nnx.Module):
-    def __init__(self, size: int, width: int, rngs: nnx.Rngs, frozen: bool = False) -> None:
+    def __init__(self, size: int, width: int, rngs: nnx.Rngs, frozen: bool = False, scale: float = 1) -> None:
         self.frozen = frozen
-        self.table = nnx.Param(0.3 * jax.random.normal(rngs.params(), (size, width)))
+        self.table = nnx.Param(scale * 0.3 * jax.random.normal(rngs.params(), (size, width)))
 
     @property
     def vectors(self) -> Float[Array, "V E"]:

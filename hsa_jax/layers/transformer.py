@@ -1,59 +1,157 @@
-"""The Transformer's layers (Vaswani et al. 2017), with BERT's GELU."""
+"""The Transformer's layers (Vaswani et al. 2017), as BERT and BART have them, and as T5 does."""
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 from flax import nnx
-from jaxtyping import Array, Bool, Float
+from jax import lax
+from jaxtyping import Array, Bool, Float, Int
 
 from hsa_jax.layers.compute import NEVER, Compute
 from hsa_jax.layers.linear import Dense
 
+Drop = Callable[[Array, str], Array]  # dropout, at a named site
+_ACTIVATIONS: dict[str, Callable[[Array], Array]] = {
+    "gelu": functools.partial(jax.nn.gelu, approximate=False),
+    "relu": jax.nn.relu,
+    "gated-gelu": jax.nn.gelu,
+}
+
+
+class Style(NamedTuple):
+    width: int
+    inner: int  # of the feed-forward layer
+    heads: int
+    head_width: int
+    epsilon: float
+    activation: str = "gelu"
+    t5: bool = False  # norms come first and do not centre; nothing has a bias; scores are not scaled
+
+
+class Projected(NamedTuple):
+    keys: Float[Array, "B heads T D"]
+    values: Float[Array, "B heads T D"]
+
+
+class Source(NamedTuple):
+    """An encoder's output, as one cross-attention reads it."""
+
+    projected: Projected
+    real: Bool[Array, "B T"]
+
+
+def keep(x: Array, site: str) -> Array:
+    return x
+
+
+def mask(allowed: Bool[Array, "B U T"]) -> Float[Array, "B 1 U T"]:
+    return jnp.where(allowed, 0.0, NEVER)[:, None]
+
 
 class LayerNorm(nnx.Module):
-    def __init__(self, width: int, epsilon: float) -> None:
-        self.epsilon = epsilon
-        self.scale, self.bias = nnx.Param(jnp.ones(width)), nnx.Param(jnp.zeros(width))
+    def __init__(self, style: Style) -> None:
+        self.epsilon = style.epsilon
+        self.scale = nnx.Param(jnp.ones(style.width))
+        self.bias = None if style.t5 else nnx.Param(jnp.zeros(style.width))
 
     def __call__(self, x: Float[Array, "*N D"]) -> Float[Array, "*N D"]:
+        if self.bias is None:
+            return x * lax.rsqrt((x * x).mean(-1, keepdims=True) + self.epsilon) * self.scale[...]
         return jax.nn.standardize(x, epsilon=self.epsilon) * self.scale[...] + self.bias[...]
 
 
-def attend(
-    compute: Compute,
-    queries: Float[Array, "B U heads D"],
-    keys: Float[Array, "B T heads D"],
-    values: Float[Array, "B T heads D"],
-    allowed: Bool[Array, "B U T"],
-) -> Float[Array, "B U heads D"]:
-    """softmax(Q Kᵀ / √D) V, for each head."""
-    if compute.for_cpu:  # these products are so small that rounding their operands costs more than it saves
-        compute = Compute("float32")
-    scores = compute.einsum("buhd,bthd->bhut", queries * queries.shape[-1] ** -0.5, keys)
-    scores += jnp.where(allowed, 0, NEVER)[:, None]
-    weights = jnp.exp(scores - jax.lax.stop_gradient(scores.max(-1, keepdims=True)))
-    # Dividing after the product touches D values for each query, and not T.
-    return (compute.einsum("bhut,bthd->bhud", weights, values) / weights.sum(-1, keepdims=True)).swapaxes(
-        1, 2
-    )
+class Attention(nnx.Module):
+    """softmax(Q Kᵀ / √D + bias) V, for each head."""
+
+    def __init__(self, style: Style, compute: Compute, rngs: nnx.Rngs) -> None:
+        self.heads, self.scale = style.heads, 1.0 if style.t5 else style.head_width**-0.5
+        # On a CPU these products are so small that rounding their operands costs more than it saves.
+        self.compute = Compute("float32") if compute.for_cpu else compute
+        inner = style.heads * style.head_width
+        self.query, self.key, self.value = (
+            Dense(style.width, inner, compute, rngs, bias=not style.t5) for _ in range(3)
+        )
+        self.mix = Dense(inner, style.width, compute, rngs, bias=not style.t5)
+
+    def project(self, x: Float[Array, "B T D"]) -> Projected:
+        return Projected(self._by_head(self.key(x)), self._by_head(self.value(x)))
+
+    def __call__(
+        self, x: Float[Array, "N U D"], projected: Projected, bias: Float[Array, "B heads U T"]
+    ) -> Float[Array, "N U D"]:
+        """N can be a multiple of B: an example's sequences then share its keys and values."""
+        queries = self._by_head(self.query(x.reshape(len(projected.keys), -1, x.shape[-1])) * self.scale)
+        scores = self.compute.einsum("bhud,bhtd->bhut", queries, projected.keys) + bias
+        weights = jnp.exp(scores - lax.stop_gradient(scores.max(-1, keepdims=True)))
+        # Dividing after the product touches D values for each query, and not T.
+        mixed = self.compute.einsum("bhut,bhtd->bhud", weights, projected.values)
+        mixed /= weights.sum(-1, keepdims=True)
+        return self.mix(mixed.swapaxes(1, 2).reshape(*x.shape[:2], -1))
+
+    def _by_head(self, x: Float[Array, "B T N"]) -> Float[Array, "B heads T D"]:
+        return x.reshape(*x.shape[:2], self.heads, -1).swapaxes(1, 2)
+
+
+class FeedForward(nnx.Module):
+    """W2 f(W1 x); or, gated, W2 (f(W1 x) ⊙ W3 x)."""
+
+    def __init__(self, style: Style, compute: Compute, rngs: nnx.Rngs) -> None:
+        self.activation = style.activation
+        self.expand = Dense(style.width, style.inner, compute, rngs, bias=not style.t5)
+        self.gate = Dense(style.width, style.inner, compute, rngs) if "gated" in style.activation else None
+        self.contract = Dense(style.inner, style.width, compute, rngs, bias=not style.t5)
+
+    def __call__(self, x: Float[Array, "*N D"]) -> Float[Array, "*N D"]:
+        hidden = _ACTIVATIONS[self.activation](self.expand(x))
+        return self.contract(hidden if self.gate is None else hidden * self.gate(x))
 
 
 class Block(nnx.Module):
-    """x = LN(x + SelfAttention(x));  x = LN(x + W2 GELU(W1 x))"""
+    """x = LN(x + SelfAttention(x));  x = LN(Σ_k x + CrossAttention_k(x, H_k));  x = LN(x + FFN(x) + δ)
 
-    def __init__(
-        self, width: int, inner: int, heads: int, epsilon: float, compute: Compute, rngs: nnx.Rngs
-    ) -> None:
-        self.heads, self.compute = heads, compute
-        self.query, self.key, self.value, self.mix = (
-            Dense(width, width, compute, rngs, bias=True) for _ in range(4)
-        )
-        self.expand = Dense(width, inner, compute, rngs, bias=True)
-        self.contract = Dense(inner, width, compute, rngs, bias=True)
-        self.attention_norm, self.output_norm = LayerNorm(width, epsilon), LayerNorm(width, epsilon)
+    An encoder's block has no sources H_k, and an empty source adds nothing. T5's steps are x + f(LN(x)).
+    """
 
-    def __call__(self, x: Float[Array, "B T D"], allowed: Bool[Array, "B T T"]) -> Float[Array, "B T D"]:
-        q, k, v = (
-            part(x).reshape(*x.shape[:2], self.heads, -1) for part in (self.query, self.key, self.value)
-        )
-        x = self.attention_norm(x + self.mix(attend(self.compute, q, k, v, allowed).reshape(x.shape)))
-        return self.output_norm(x + self.contract(jax.nn.gelu(self.expand(x), approximate=False)))
+    def __init__(self, style: Style, compute: Compute, rngs: nnx.Rngs, sources: int = 0) -> None:
+        self.norms_first = style.t5
+        self.attention, self.attention_norm = Attention(style, compute, rngs), LayerNorm(style)
+        self.crosses = nnx.List([Attention(style, compute, rngs) for _ in range(sources)])
+        self.cross_norm = LayerNorm(style) if sources else None
+        self.feed, self.output_norm = FeedForward(style, compute, rngs), LayerNorm(style)
+
+    def __call__(
+        self,
+        x: Float[Array, "N U D"],
+        bias: Float[Array, "N heads U T"],
+        sources: Sequence[Source] = (),
+        delta: Float[Array, "B 1 D"] | float = 0.0,
+        drop: Drop = keep,
+        cache: tuple[Projected, Int[Array, ""]] | None = None,
+    ) -> tuple[Float[Array, "N U D"], Projected]:
+        """Also gives the keys and values of self-attention. A `cache` has earlier ones, and where these go."""
+        read = self._before(self.attention_norm, x)
+        own = self.attention.project(read)
+        if cache is not None:
+            place = functools.partial(lax.dynamic_update_slice_in_dim, start_index=cache[1], axis=2)
+            own = jax.tree.map(place, cache[0], own)
+        x = self._after(self.attention_norm, x + drop(self.attention(read, own, bias), "self"))
+
+        shape = x.shape
+        if self.cross_norm is not None:
+            x = x.reshape(len(sources[0].real), -1, shape[-1])
+            read, total = self._before(self.cross_norm, x), jnp.zeros(())
+            for k, (cross, (projected, real)) in enumerate(zip(self.crosses, sources, strict=True)):
+                attended = drop(cross(read, projected, mask(real[:, None])), f"cross {k}")
+                total += real.any(-1)[:, None, None] * (x + attended)
+            x = self._after(self.cross_norm, total)
+        fed = drop(self.feed(self._before(self.output_norm, x)), "feed")
+        return self._after(self.output_norm, x + fed + delta).reshape(shape), own
+
+    def _before(self, norm: LayerNorm, x: Array) -> Array:
+        return norm(x) if self.norms_first else x
+
+    def _after(self, norm: LayerNorm, x: Array) -> Array:
+        return x if self.norms_first else norm(x)

@@ -38,10 +38,13 @@ def readability(predictions: Sequence[Prediction], documents: Sequence[str]) -> 
         for p in predictions
         for span in (p.summary.split() if p.support is None else p.support)  # extraction copies every word
     ]
-    return text_statistics([p.summary for p in predictions], documents) | {
-        "copy_rate": _percent(sum(copied), len(copied)),
-        "unfinished": _percent(sum(bool(p.unfinished) for p in predictions), len(predictions)),
-    }
+    # A Transformer does not say what it copied.
+    known = all(p.support is not None or p.spans is not None or not p.summary for p in predictions)
+    return (
+        text_statistics([p.summary for p in predictions], documents)
+        | ({"copy_rate": _percent(sum(copied), len(copied))} if known else {})
+        | {"unfinished": _percent(sum(bool(p.unfinished) for p in predictions), len(predictions))}
+    )
 
 
 def _percent(part: int, whole: int) -> float:

@@ -1,5 +1,6 @@
 """ROUGE F1, equal to `rouge-score`."""
 
+from collections import Counter
 from collections.abc import Sequence
 
 import numpy as np
@@ -21,16 +22,32 @@ def is_latin(text: str) -> bool:
 
 
 def rouge(
-    predictions: Sequence[str], references: Sequence[str], stem: bool = True
-) -> Float[np.ndarray, "N 4"]:
-    """Each pair's F1 from 0 to 100, in the order of `NAMES`. Lsum takes each line as a sentence."""
-    scores = np.zeros((len(references), len(NAMES)))
+    predictions: Sequence[str], references: Sequence[str], stem: bool = True, names: Sequence[str] = NAMES
+) -> Float[np.ndarray, "N names"]:
+    """Each pair's F1 from 0 to 100. Lsum takes each line as a sentence."""
+    scores = np.zeros((len(references), len(names)))
     latin = np.array([is_latin(reference) for reference in references], bool)
-    stemming = tokenizers.DefaultTokenizer(use_stemmer=stem)
-    for chosen, tokenizer in ((latin, stemming), (~latin, tokenizers.UnicodeTokenizer())):
-        rows = np.flatnonzero(chosen).tolist()
-        scorer = rouge_scorer.RougeScorer(list(NAMES), tokenizer=tokenizer)
+    for is_latin_text in (True, False):
+        rows = np.flatnonzero(latin == is_latin_text).tolist()
+        scorer = rouge_scorer.RougeScorer(list(names), tokenizer=tokenizer(is_latin_text, stem))
         results = scorer.score_batch([references[i] for i in rows], [predictions[i] for i in rows])
         for row, result in zip(rows, results, strict=True):
-            scores[row] = [result[name].fmeasure for name in NAMES]
+            scores[row] = [result[name].fmeasure for name in names]
     return 100 * scores
+
+
+def tokenizer(latin: bool, stem: bool = True) -> tokenizers.Tokenizer:
+    return tokenizers.DefaultTokenizer(use_stemmer=stem) if latin else tokenizers.UnicodeTokenizer()
+
+
+def rouge_su4(prediction: str, reference: str) -> float:
+    """F1 from 0 to 100, over pairs with at most four words between, and, as in ROUGE-1.5.5, every word but the last."""
+
+    def units(text: str) -> Counter[object]:
+        words = tokenizer(is_latin(reference)).tokenize(text)
+        return Counter(
+            [*words[:-1], *(pair for gap in range(1, 6) for pair in zip(words, words[gap:], strict=False))]
+        )
+
+    ours, theirs = units(prediction), units(reference)
+    return 200 * (ours & theirs).total() / max(ours.total() + theirs.total(), 1)

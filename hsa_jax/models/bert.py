@@ -7,7 +7,7 @@ from jaxtyping import Array, Float, Int
 
 from hsa_jax.layers.compute import Compute
 from hsa_jax.layers.linear import Embedding
-from hsa_jax.layers.transformer import Block, LayerNorm
+from hsa_jax.layers.transformer import Block, LayerNorm, Style, mask
 from hsa_jax.text.pretrained import SHIFT, Architecture
 
 _OPENING = 6  # tokens
@@ -22,20 +22,18 @@ class Bert(nnx.Module):
         a = architecture
         self.separator = a.separator
         self.words, self.positions = Embedding(a.tokens, a.width, rngs), Embedding(a.positions, a.width, rngs)
-        self.norm = LayerNorm(a.width, a.epsilon)
-        self.blocks = nnx.List(
-            [Block(a.width, a.inner, a.heads, a.epsilon, compute, rngs) for _ in range(a.layers)]
-        )
+        style = Style(a.width, a.inner, a.heads, a.width // a.heads, a.epsilon)
+        self.norm = LayerNorm(style)
+        self.blocks = nnx.List([Block(style, compute, rngs) for _ in range(a.layers)])
 
     def states(self, ids: Int[Array, "B T"], text: Int[Array, "B T"]) -> list[Float[Array, "B T D"]]:
         """Each layer's output. `text` numbers a row's texts from 1, and none attends to another."""
         last = text != jnp.pad(text[:, 1:], ((0, 0), (0, 1)))
-        ids = jnp.where(
-            last, self.separator, jnp.maximum(ids - SHIFT, 0)
-        )  # a text that was cut ends as any does
+        # A text that was cut ends as any does.
+        ids = jnp.where(last, self.separator, jnp.maximum(ids - SHIFT, 0))
         x, outputs = self.norm(self.words(ids) + self.positions(_positions(text))), []
         for block in self.blocks:
-            x = block(x, text[:, :, None] == text[:, None])
+            x, _ = block(x, mask(text[:, :, None] == text[:, None]))
             outputs.append(x)
         return outputs
 

@@ -13,7 +13,7 @@ from hsa_jax.protocols import System
 
 Builder = Callable[[Any, Any], System]
 
-UNTRAINED = ("lead", "lexrank", "oracle")
+UNTRAINED = ("lead", "lexrank", "oracle", "draft")
 _BUILT_IN = {module.name for module in pkgutil.iter_modules(__path__)}
 _registered: dict[str, Builder] = {}
 

@@ -24,7 +24,7 @@ class NetworkTask:
         self.network_type, self.config, self.vocabulary = network_type, config, vocabulary
         self.compute = Compute.choose(**config.compute)
         self.frozen: FrozenEncoder | None = None
-        if isinstance(vocabulary, PretrainedVocabulary):
+        if isinstance(vocabulary, PretrainedVocabulary) and config.model.get("pretrained"):
             self.vocabulary = vocabulary.without_weights  # it is sent to every worker
             if not config.model.finetune:
                 self.frozen = FrozenEncoder(vocabulary, config.model.pooling, self.compute)
@@ -45,8 +45,13 @@ class NetworkTask:
         pass
 
     @functools.cached_property
+    def outline(self) -> Any:
+        """The network, with shapes in place of its weights."""
+        return nnx.eval_shape(lambda: self.network(nnx.Rngs(0)))
+
+    @functools.cached_property
     def _graph(self) -> nnx.GraphDef:
-        return nnx.graphdef(nnx.eval_shape(lambda: self.network(nnx.Rngs(0))))
+        return nnx.graphdef(self.outline)
 
     def bind(self, params: Params) -> Any:
         """The network with these weights. Inside `jit` this costs nothing at run time."""

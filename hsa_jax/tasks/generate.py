@@ -2,7 +2,6 @@
 
 import functools
 import math
-import zlib
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -15,10 +14,9 @@ from jaxtyping import Array, Int
 from hsa_jax import sharding
 from hsa_jax.data.features import Source
 from hsa_jax.data.rendering import by_word, render, word_spans, written_words
-from hsa_jax.decoding.beam import beam_search
 from hsa_jax.decoding.filters import Rules
 from hsa_jax.decoding.rollout import rollout
-from hsa_jax.errors import HsaError
+from hsa_jax.decoding.search import require_writing, search, seeded
 from hsa_jax.layers.compute import per_device
 from hsa_jax.models.generator import Generator, Stepwise
 from hsa_jax.models.hssas import SentenceScores
@@ -117,13 +115,7 @@ class Generate(DocumentTask):
         rules = self.rules(decoding.min_length or 0, decoding.max_length, decoding.block_trigrams)
         decoder = self.decoder(params, decoding.max_length)
         memory, state = decoder.start(batch)
-        if decoding.temperature:
-            keys = jax.vmap(jax.random.key)(batch["seed"][:, 0])
-            tokens = rollout(decoder, memory, state, rules, [decoding.temperature], keys)[:, 0]
-        elif decoding.beam == 1:
-            tokens = rollout(decoder, memory, state, rules)[:, 0]
-        else:
-            tokens = beam_search(decoder, memory, state, rules, decoding.beam, decoding.length_penalty)
+        tokens = search(decoder, memory, state, batch, rules, decoding)
 
         forced = decoder.network.decoder.force(decoder.network.embedding, memory.memory, tokens)
         origins = jnp.where(batch["source"][:, None] == tokens[..., None], forced.attention, -1).argmax(-1)
@@ -157,16 +149,8 @@ class Generate(DocumentTask):
         self, params: Params, examples: Sequence[Example], decoding: Decoding
     ) -> list[tuple[Example, Source, Any]]:
         """Each example with what was read of it, and its row of `write`."""
-        if decoding.extractive or decoding.extraction_limits:
-            raise HsaError(
-                f"{[*decoding.extraction_limits, 'extractive'][0]} is for extracting sentences, and this "
-                "model writes its own; set min_length and max_length instead"
-            )
+        require_writing(decoding)
         sources = [self.featurizer.read(example.document, example.bounds) for example in examples]
-        # A sample depends on the seed and the text, and not on the rest of the batch.
-        seeds = [zlib.crc32(example.document.encode(), decoding.seed) >> 1 for example in examples]
-        arrays = [
-            {**source.arrays, "seed": np.array([seed])} for source, seed in zip(sources, seeds, strict=True)
-        ]
+        arrays = [seeded(s.arrays, example, decoding) for s, example in zip(sources, examples, strict=True)]
         write = functools.partial(self.write, decoding.override(seed=0), params)
         return list(zip(examples, sources, self.infer(write, arrays), strict=True))

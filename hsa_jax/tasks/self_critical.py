@@ -20,13 +20,17 @@ from jaxtyping import Array, Float, Int, Key
 from ml_collections import ConfigDict
 
 from hsa_jax.data.features import DocumentFeaturizer
+from hsa_jax.data.plain import PlainFeaturizer
+from hsa_jax.decoding.rollout import rollout
 from hsa_jax.layers.compute import NEVER, per_device
 from hsa_jax.models.generator import Generator
+from hsa_jax.models.transformer import Encoded, Transformer
 from hsa_jax.protocols import Batch, Keys, Params
-from hsa_jax.tasks.base import DocumentTask, NetworkType
+from hsa_jax.tasks.base import NetworkTask, NetworkType
 from hsa_jax.tasks.extract import Extract, extraction_loss
 from hsa_jax.tasks.generate import Generate
 from hsa_jax.tasks.rewards import Reward, Sample, parse_reward
+from hsa_jax.tasks.write import Write
 from hsa_jax.text.vocabulary import Vocabulary
 from hsa_jax.tokens import PAD
 
@@ -34,7 +38,9 @@ from hsa_jax.tokens import PAD
 class Critic:
     """The objective, whatever is sampled. Of an example's K summaries, the samples come first."""
 
-    def __init__(self, config: ConfigDict, featurizer: DocumentFeaturizer, summary_length: int) -> None:
+    def __init__(
+        self, config: ConfigDict, featurizer: DocumentFeaturizer | PlainFeaturizer, summary_length: int
+    ) -> None:
         self.settings = settings = config.stages.self_critical
         self.vocabulary, self.samples = featurizer.vocabulary, settings.samples
         self._lengths = summary_length, featurizer.max_summary, featurizer.max_tokens
@@ -45,6 +51,12 @@ class Critic:
         """Found on first use, so that a trained model loads without its user's reward."""
         summary, reference, source = (jnp.zeros(length, jnp.int32) for length in self._lengths)
         return parse_reward(self.settings.reward, Sample(summary, reference, source, self.vocabulary))
+
+    def sequences(self, summaries: Int[Array, "B K U"], batch: Batch) -> Int[Array, "B N U"]:
+        """The samples, and then the reference. The gradient comes from one teacher-forced pass over all."""
+        length = summaries.shape[-1]
+        reference = jnp.pad(batch["target"], ((0, 0), (0, max(0, length - batch["target"].shape[1]))))
+        return jnp.concatenate([summaries[:, : self.samples], reference[:, None, :length]], axis=1)
 
     def terms(
         self, summaries: Int[Array, "B K U"], log_probs: Float[Array, "B N"], batch: Batch, divisor: Array
@@ -67,7 +79,7 @@ class Critic:
         }
 
 
-class _SelfCritical(DocumentTask):
+class _SelfCritical(NetworkTask):
     """Mixes the critic's terms into those of the supervised task that follows it among a class's bases."""
 
     critic: Critic
@@ -79,6 +91,7 @@ class _SelfCritical(DocumentTask):
         return mixed | {"self_critical": gamma, "reward": 0.0}
 
     def check(self) -> None:
+        super().check()
         _ = self.critic.reward
 
 
@@ -94,16 +107,36 @@ class SelfCriticalGenerate(_SelfCritical, Generate):
         rules = self.rules(min_length=0, max_length=length, block_trigrams=False)
         summaries = self.roll_out(params, memory, rules, self.critic.temperatures, keys)
 
-        # The gradient comes from one teacher-forced pass over the samples and the reference together.
-        reference = jnp.pad(batch["target"], ((0, 0), (0, max(0, length - batch["target"].shape[1]))))
-        sequences = jnp.concatenate(
-            [summaries[:, : self.critic.samples], reference[:, None, :length]], axis=1
-        )
-        forced = network.decoder.force(network.embedding, memory, sequences)
+        forced = network.decoder.force(network.embedding, memory, self.critic.sequences(summaries, batch))
         of_reference = jax.tree.map(lambda array: array[:, -1, : batch["target"].shape[1]], forced)
         terms = self.supervised(of_reference, scores, batch)
         log_probs = forced.log_probs[:, :-1].sum(-1)
         return terms | self.critic.terms(summaries, log_probs, batch, terms["likelihood"].count)
+
+
+class SelfCriticalWrite(_SelfCritical, Write):
+    def __init__(self, network_type: NetworkType, config: ConfigDict, featurizer: PlainFeaturizer) -> None:
+        super().__init__(network_type, config, featurizer)
+        self.critic = Critic(config, featurizer, featurizer.max_summary)
+
+    def loss(self, params: Params, batch: Batch, keys: Keys) -> dict[str, Average]:
+        network: Transformer = self.bind(params)
+        encoded = network.encode(batch)
+        summaries = per_device(self._sample, shared=1)(*lax.stop_gradient((params, encoded)), keys)
+        sequences = self.critic.sequences(summaries, batch)
+        flat = sequences.reshape(-1, sequences.shape[-1])
+        log_probs = network.log_probs(network.states(encoded, flat), flat).reshape(sequences.shape)
+        terms = self.supervised(log_probs[:, -1], batch)
+        return terms | self.critic.terms(
+            summaries, log_probs[:, :-1].sum(-1), batch, terms["likelihood"].count
+        )
+
+    def _sample(self, params: Params, encoded: Encoded, keys: Keys) -> Int[Array, "B K U"]:
+        length, temperatures = self.featurizer.max_summary, self.critic.temperatures
+        decoder = self.decoder(params, length, len(temperatures))
+        # A forced STOP would hide from the reward that a sample ran on.
+        rules = dataclasses.replace(self.rules(0, length, block_trigrams=False), closes=False)
+        return rollout(decoder, *decoder.start_from(encoded), rules, temperatures, keys)
 
 
 class SelfCriticalExtract(_SelfCritical, Extract):

@@ -1,13 +1,13 @@
-"""A pretrained encoder's tokenizer, as a vocabulary. Its one file also holds what the encoder is.
+"""A pretrained model's tokenizer, as a vocabulary. Its one file also holds what the model is.
 
-So the encoder goes wherever a vocabulary goes: into a workdir, an export, and to other hosts. The file is
+So the model goes wherever a vocabulary goes: into a workdir, an export, and to other hosts. The file is
 safetensors: the tokenizer and the sizes as JSON, and the weights if they are frozen.
 """
 
 import functools
 import json
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 import safetensors.numpy
@@ -16,7 +16,7 @@ from jaxtyping import Float
 
 from hsa_jax.errors import HsaError
 from hsa_jax.text.vocabulary import SubwordVocabulary, Vocabulary
-from hsa_jax.tokens import RESERVED
+from hsa_jax.tokens import RESERVED, STOP
 
 SHIFT = len(RESERVED)  # from the encoder's ids to ours, in which 0 always pads
 Weights = Mapping[str, Float[np.ndarray, " *N"]]
@@ -33,7 +33,34 @@ class Architecture(NamedTuple):
     separator: int  # the id that ends every text
 
 
+class Seq2seqArchitecture(NamedTuple):
+    """Of a T5 or a BART. Ids are the checkpoint's own."""
+
+    tokens: int
+    positions: int  # the most that it reads
+    width: int
+    inner: int
+    heads: int
+    head_width: int
+    encoder_layers: int
+    decoder_layers: int
+    start: int  # the decoder's first input
+    stop: int
+    shift: int = SHIFT
+    t5: bool = False
+    activation: str = "gelu"
+    epsilon: float = 1e-5
+    tied: bool = True  # the output matrix is the embedding
+    input_scale: float = 1.0  # of the embedding
+    output_scale: float = 1.0  # of the decoder's last states
+    distances: tuple[int, int] = (32, 128)  # T5's number of buckets, and the distance that starts its last
+    opening: int | None = None  # a token that every output must start with
+    closes: bool = False  # at the length limit, STOP is forced
+    prefix: str = ""  # goes before a text to summarize
+
+
 class PretrainedVocabulary(Vocabulary):
+    describes: ClassVar[Any] = Architecture
     filename = "vocabulary.safetensors"
     word_pattern = SubwordVocabulary.word_pattern
     has_unknown_words = False
@@ -43,7 +70,7 @@ class PretrainedVocabulary(Vocabulary):
         try:
             self.weights = safetensors.numpy.load(data)
             self._tokenizer_json = self.weights.pop("tokenizer").tobytes().decode()
-            self.architecture = Architecture(**json.loads(self.weights.pop("architecture").tobytes()))
+            self.architecture = self.describes(**json.loads(self.weights.pop("architecture").tobytes()))
             self._tokenizer = tokenizers.Tokenizer.from_str(self._tokenizer_json)
         except Exception as error:  # both libraries raise bare ones
             raise ValueError(error) from error
@@ -54,7 +81,7 @@ class PretrainedVocabulary(Vocabulary):
         self.tokens = [*RESERVED, *sorted(ids, key=ids.__getitem__)]
 
     @classmethod
-    def pack(cls, tokenizer: str, architecture: Architecture, weights: Weights) -> Self:
+    def pack(cls, tokenizer: str, architecture: Any, weights: Weights) -> Self:
         texts = {"tokenizer": tokenizer, "architecture": json.dumps(architecture._asdict())}
         arrays = {name: np.frombuffer(text.encode(), np.uint8) for name, text in texts.items()}
         return cls(
@@ -98,3 +125,18 @@ class PretrainedVocabulary(Vocabulary):
             return piece[1:] if piece.startswith(("Ġ", "▁")) else None
 
         return [*[None] * SHIFT, *map(word, self.tokens[SHIFT:])]
+
+
+class GeneratorVocabulary(PretrainedVocabulary):
+    """It holds no weights: a generator's are always the network's own."""
+
+    describes = Seq2seqArchitecture
+
+    def __init__(self, data: bytes) -> None:
+        super().__init__(data)
+        self.architecture = self.architecture._replace(distances=tuple(self.architecture.distances))
+        self._tokenizer.no_truncation()
+
+    def encode(self, sentences: Sequence[str]) -> list[list[int]]:
+        """The closing token is our STOP."""
+        return [[*ids[:-1], STOP] for ids in super().encode(sentences)]

@@ -50,8 +50,9 @@ def write_export(path: Path, source: ModelFolder, run: Run, params: Params, half
     config = copy.deepcopy(run.config)
     # An export is for sharing, and paths say who and where.
     config.update_from_flattened_dict(dict.fromkeys((*DATA_PATHS, "init_from")))
-    if config.model.get("pretrained"):
-        config.model.pretrained = Path(config.model.pretrained).name or "encoder"
+    for field in ("pretrained", "generator"):
+        if config.model.get(field):
+            config.model[field] = Path(config.model[field]).name or field
 
     path = path.resolve()
     draft = Export((path if path.exists() else path.parent) / f".export.{secrets.token_hex(4)}")

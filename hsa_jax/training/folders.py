@@ -14,7 +14,7 @@ from hsa_jax.errors import HsaError
 from hsa_jax.files import replacing
 from hsa_jax.protocols import Params
 from hsa_jax.records import Decoding
-from hsa_jax.text.pretrained import PretrainedVocabulary
+from hsa_jax.text.pretrained import GeneratorVocabulary, PretrainedVocabulary
 from hsa_jax.text.vocabulary import VOCABULARIES, Vocabulary
 
 FORMAT = 4
@@ -109,11 +109,9 @@ class ModelFolder:
     def read(self) -> Run:
         with self._manifest() as manifest:
             config = completed(ConfigDict(manifest["config"]))
-            kind = (
-                PretrainedVocabulary
-                if config.model.get("pretrained")
-                else VOCABULARIES[config.vocabulary.kind]
-            )
+            kind = VOCABULARIES[config.vocabulary.kind]
+            if config.model.get("pretrained") or config.model.get("generator"):
+                kind = GeneratorVocabulary if "generator" in config.model else PretrainedVocabulary
             vocabulary = kind((self.path / kind.filename).read_bytes())
             return Run(config, vocabulary, manifest["fingerprints"], manifest["min_length"])
 

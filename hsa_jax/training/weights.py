@@ -10,6 +10,7 @@ from flax.traverse_util import flatten_dict, unflatten_dict
 
 from hsa_jax import sharding
 from hsa_jax.data.encoders import read_encoder
+from hsa_jax.data.generators import generator_weights, read_generator
 from hsa_jax.errors import HsaError
 from hsa_jax.protocols import Params, Task, as_params
 from hsa_jax.text.vectors import read_vectors
@@ -38,6 +39,13 @@ def with_encoder(params: Params, name: str, vocabulary: Vocabulary) -> Params:
     if encoder.without_weights.data != vocabulary.data:
         raise HsaError(f"the encoder {name} has changed since this run began")
     return {**params, "pretrained": {"transformer": sharding.replicate(as_params(encoder.weights))}}
+
+
+def of_generator(name: str, vocabulary: Vocabulary) -> Params:
+    generator = read_generator(name)
+    if generator.data != vocabulary.data:
+        raise HsaError(f"the generator {name} has changed since this run began")
+    return as_params(generator_weights(name, generator.architecture))
 
 
 def warm_start(params: Params, donor: Params) -> Params:

@@ -1,0 +1,61 @@
+"""MetaGen, which drafts meta-reviews: Bhatia, Pradhan and Pal (2020), with T5 in the place of UniLM.
+
+hsa --config metagen:cpu --workdir DIR --config.data.train=PATHS --config.data.validation=PATHS
+
+`:cpu` downloads T5-small, and takes under an hour on two cores; docs/results.md has its scores. The paper's
+settings are not known, so there is no `:paper`.
+"""
+
+from typing import Any
+
+from ml_collections import ConfigDict
+
+from hsa_jax.config import SELF_CRITICAL, select
+from hsa_jax.recipes import GENERATOR, REVIEWS, T5_SMALL, TINY_GENERATOR, transformer
+
+BASE = {
+    "data": {"max_summary": 192, "lowest_rating": 1.0, "highest_rating": 10.0},
+    "model": {"generator": "google/flan-t5-base", "buckets": 2**20, "folds": 4},
+    "train": {"validation_size": 1000, "buckets": {"source": 1, "target": 3}},
+    "stages": {
+        "decision": {
+            "steps": 1000,
+            "train": {
+                "batch_size": 32,
+                "optimizer": "adagrad",
+                "learning_rate": 0.5,
+                "clip_norm": 100.0,
+                "best_by": "log_loss",
+                "buckets": {"source": 1},
+            },
+        },
+        "likelihood": {"steps": 2000, "train": {"validation_size": 200}},
+        "self_critical": {
+            "steps": 600,
+            "reward": "1.5*rouge1 + rouge2 + 0.5*rougeL - 0.5*repetition - 0.05*unfinished",
+            "train": {"validation_size": 200},
+        },
+    },
+    "decoding": {"min_length": 130, "max_length": 200},
+}
+
+VARIANTS: dict[str, dict[str, Any]] = {
+    "cpu": {
+        "data": {"max_tokens": 320},
+        "model": {"generator": T5_SMALL},
+        "stages": {
+            "likelihood": {"steps": 380, "train": {"validation_size": 96}},
+            "self_critical": {"steps": 100, "train": {"validation_size": 96}},
+        },
+    },
+    "tiny": {
+        **TINY_GENERATOR,
+        "data": {**REVIEWS, "max_tokens": 96, "max_summary": 32},
+        "model": {**TINY_GENERATOR["model"], "buckets": 2000},
+        "stages": {"decision": {"steps": 60}, **TINY_GENERATOR["stages"]},
+    },
+}
+
+
+def get_config(variant: str = "") -> ConfigDict:
+    return transformer("metagen", variant, [SELF_CRITICAL, GENERATOR, BASE], select(variant, VARIANTS))

@@ -1,0 +1,17 @@
+"""The MRG model that reads the decision off its decoder's first state.
+
+hsa --config mrg_last:cpu --workdir DIR --config.data.train=PATHS --config.data.validation=PATHS
+
+It follows the code of anonymous12-lab/seq-to-seq-decision-aware-mrg on GitHub. `:cpu` takes under ten minutes on
+two cores; docs/results.md has its scores.
+"""
+
+from ml_collections import ConfigDict
+
+from hsa_jax.recipes import MRG_VARIANTS, mrg
+
+VARIANTS = MRG_VARIANTS
+
+
+def get_config(variant: str = "") -> ConfigDict:
+    return mrg("mrg_last", variant, {"model": {"writing_weight": 1.0, "decision_weight": 1.0}})

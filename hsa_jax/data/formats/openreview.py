@@ -1,0 +1,114 @@
+"""OpenReview's notes as groups: a paper's official reviews, its meta-review and its decision.
+
+Comments and rebuttals are left out. They are not reviews, and the later ones give the decision away.
+"""
+
+import itertools
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
+
+from hsa_jax.data.fields import Record
+from hsa_jax.errors import HsaError
+
+Note = Mapping[str, Any]
+
+_KINDS = {  # by how an invitation ends
+    "meta": re.compile(r"meta_?review\d*$|decision$|acceptance$", re.IGNORECASE),
+    "review": re.compile(r"(?:official[_/]|/)review\d*$", re.IGNORECASE),
+}
+_RATINGS = ("rating", "recommendation", "overall_recommendation", "overall_rating", "overall_assessment")
+# Every venue has its own form, so a review's text is whatever is left of it.
+_NOT_TEXT = re.compile(r"title|rating|recommendation|confidence|experience|assessment|code_of|ethic|flag_")
+_CHOICE = re.compile(r"\s*(?:\d+(?:\.\d+)?(?::[^\n]*| [\w ]{1,20})?|yes|no|n/a)\.?\s*", re.IGNORECASE)
+
+
+def regrouped(records: Iterable[Record]) -> Iterator[Record]:
+    """Other records pass as they are. Notes are held to the end, since a paper's can lie anywhere."""
+    records = iter(records)
+    for first in records:
+        if not _notes(first.fields):
+            yield from map(_from_spider, itertools.chain([first], records))
+            return
+        forums: dict[str, dict[Any, Note]] = defaultdict(dict)
+        for record in itertools.chain([first], records):
+            if not (notes := _notes(record.fields)):
+                raise HsaError(f"{record.where}: not an OpenReview note, as the file's first record is")
+            for note in notes:
+                forum = forums[str(note["forum"])]
+                forum[str(note.get("id", len(forum)))] = note
+        for name, forum in forums.items():
+            yield Record({"id": name, **_group(list(forum.values()))}, f"{first.where}, forum {name}")
+
+
+def _notes(fields: Any) -> list[Note]:
+    """A note with any replies that it carries, or the notes of an API response."""
+    if not isinstance(fields, Mapping):
+        return []
+    if isinstance(fields.get("notes"), list):
+        return [note for item in fields["notes"] for note in _notes(item)]
+    if not ("forum" in fields and isinstance(fields.get("content"), Mapping)):
+        return []
+    details = fields["details"] if isinstance(fields.get("details"), Mapping) else {}
+    return [fields, *_notes({"notes": details.get("replies") or details.get("directReplies")})]
+
+
+def _group(notes: list[Note]) -> dict[str, Any]:
+    found: dict[str, list[Note]] = defaultdict(list)
+    for note in notes:
+        invitations = note.get("invitations") or note.get("invitation")
+        names = list(map(str, invitations if isinstance(invitations, list) else [invitations]))
+        kind = next((kind for kind, ending in _KINDS.items() if any(map(ending.search, names))), "other")
+        if not note.get("ddate"):  # deleted
+            # The second version of the API wraps each value.
+            found[kind].append(
+                {k: v.get("value") if isinstance(v, Mapping) else v for k, v in note["content"].items()}
+            )
+    return _fields(found["review"], found["meta"])
+
+
+def _from_spider(record: Record) -> Record:
+    """One paper, as openreview_spider saves it."""
+    paper, replies, meta = (record.fields.get(name) for name in ("paper", "review", "meta"))
+    if not (isinstance(paper, Mapping) and isinstance(replies, Mapping)):
+        return record
+    reviews = [r for r in replies.values() if isinstance(r, Mapping) and r.get("type") == "review"]
+    forum = {"id": reviews[0].get("replyto")} if reviews else {}
+    reviews = [{k: v for k, v in review.items() if k not in ("type", "replyto")} for review in reviews]
+    return Record(forum | _fields(reviews, [meta] if isinstance(meta, Mapping) else []), record.where)
+
+
+def _fields(reviews: list[Note], metas: list[Note]) -> dict[str, Any]:
+    def first(notes: list[Note], *names: str) -> Any:
+        return next(
+            (note[name] for name in names for note in notes if note.get(name) not in (None, "")), None
+        )
+
+    documents = [
+        {
+            "text": _text(r),
+            "rating": _choice(first([r], *_RATINGS)),
+            "confidence": _choice(r.get("confidence")),
+        }
+        for r in reviews
+    ]
+    named = (name for meta in metas for name in meta if re.match(r"meta_?review", name))
+    return {
+        "documents": documents,
+        "summary": first(metas, *named, "comment"),
+        "decision": first(metas, "decision", "recommendation"),
+    }
+
+
+def _choice(value: Any) -> Any:
+    """Some forms have a word where others have a number."""
+    return value if re.match(r"\s*-?\d", str(value)) else None
+
+
+def _text(content: Note) -> str:
+    return "\n\n".join(
+        value.strip()
+        for name, value in content.items()
+        if isinstance(value, str) and not _NOT_TEXT.search(name.lower()) and not _CHOICE.fullmatch(value)
+    )

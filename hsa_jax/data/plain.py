@@ -1,0 +1,67 @@
+"""A text and its summary as two runs of tokens, for a Transformer.
+
+source  [T]  ends in STOP, even where it was cut
+target  [U]  ends in STOP, unless it was cut
+"""
+
+import hashlib
+from dataclasses import dataclass
+from typing import ClassVar, NamedTuple
+
+import numpy as np
+
+from hsa_jax.protocols import Arrays, Features
+from hsa_jax.records import Example, Passage
+from hsa_jax.text.vocabulary import Vocabulary
+from hsa_jax.tokens import STOP
+
+_LONGEST_TOKEN = 32  # characters, on average. Text that cannot be reached is not tokenised
+
+
+class Reading(NamedTuple):
+    arrays: Arrays
+    share: float = 1.0  # of the text that was read
+    draft: list[Passage] | None = None
+
+
+@dataclass(frozen=True)
+class PlainFeaturizer:
+    vocabulary: Vocabulary
+    max_tokens: int
+    max_summary: int
+    sources: ClassVar[int] = 1  # `source` interleaves this many sequences
+
+    @property
+    def identity(self) -> object:
+        vocabulary = hashlib.sha256(self.vocabulary.data).hexdigest()
+        return {**vars(self), "vocabulary": vocabulary, "kind": type(self).__name__}
+
+    def __call__(self, example: Example) -> Features:
+        summary = " ".join(self.target(example).split())
+        if not example.document.strip() or not summary:
+            return Features(None, {"skipped": 1})
+        reading, target = self.read(example), [*self.tokens(summary), STOP]
+        counts = {
+            "kept": 1,
+            "truncated documents": int(reading.share < 1),
+            "truncated summaries": int(len(target) > self.max_summary),
+        }
+        return Features({**reading.arrays, "target": np.array(target[: self.max_summary], np.int32)}, counts)
+
+    def target(self, example: Example) -> str:
+        return example.summary
+
+    def read(self, example: Example) -> Reading:
+        text = self.prefix + example.document.strip().replace("\r\n", "\n")
+        reached = text[: self.max_tokens * _LONGEST_TOKEN]
+        ids = self.tokens(reached)
+        kept = ids[: self.max_tokens - 1]
+        share = len(reached) / len(text) * (len(kept) / len(ids) if ids else 1)
+        return Reading({"source": np.array([*kept, STOP], np.int32)}, share)
+
+    @property
+    def prefix(self) -> str:
+        return self.vocabulary.architecture.prefix if hasattr(self.vocabulary, "architecture") else ""
+
+    def tokens(self, text: str) -> list[int]:
+        return [token for token in self.vocabulary.encode([text])[0] if token != STOP]

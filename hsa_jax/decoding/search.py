@@ -1,0 +1,42 @@
+"""The search that a user's settings ask for."""
+
+import zlib
+from typing import Any
+
+import jax
+import numpy as np
+from jaxtyping import Array, Int
+
+from hsa_jax.decoding.beam import beam_search
+from hsa_jax.decoding.filters import Rules
+from hsa_jax.decoding.rollout import rollout
+from hsa_jax.errors import HsaError
+from hsa_jax.protocols import Arrays, Batch, Decoder
+from hsa_jax.records import Decoding, Example
+
+
+def require_writing(decoding: Decoding) -> None:
+    if decoding.extractive or decoding.extraction_limits:
+        raise HsaError(
+            f"{[*decoding.extraction_limits, 'extractive'][0]} is for extracting sentences, and this "
+            "model writes its own; set min_length and max_length instead"
+        )
+
+
+def seeded(arrays: Arrays, example: Example, decoding: Decoding) -> Arrays:
+    """A sample depends on the seed and the text, and not on the rest of the batch."""
+    return {**arrays, "seed": np.array([zlib.crc32(example.document.encode(), decoding.seed) >> 1])}
+
+
+def hypotheses(decoding: Decoding) -> int:
+    return 1 if decoding.temperature else decoding.beam
+
+
+def search(
+    decoder: Decoder, memory: Any, state: Any, batch: Batch, rules: Rules, decoding: Decoding
+) -> Int[Array, "B U"]:
+    if hypotheses(decoding) > 1:
+        padding = ~batch["source"].any(-1)
+        return beam_search(decoder, memory, state, rules, decoding.beam, decoding.length_penalty, padding)
+    keys = jax.vmap(jax.random.key)(batch["seed"][:, 0]) if decoding.temperature else None
+    return rollout(decoder, memory, state, rules, [decoding.temperature], keys)[:, 0]
