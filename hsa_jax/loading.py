@@ -25,7 +25,7 @@ _NAMES = (BUNDLED, *systems.UNTRAINED)
 
 
 def load(model: Location = BUNDLED, stage: str | None = None, step: int | None = None) -> Summarizer:
-    """Loads the bundled model; a workdir or an export; a T5 or a BART; or an untrained system, such as "lead".
+    """Loads the bundled model; a workdir or an export; a T5 or a BART; or a system such as "lead".
 
     A workdir gives its last stage's best checkpoint, unless `stage` or `step` say otherwise.
     """
@@ -111,7 +111,7 @@ def locate(model: Location) -> ModelFolder | None:
 
 
 def _on_hub(name: str) -> bool:
-    """Without hf:, only a name that says T5 or BART is looked up: a mistyped path must not be sent away."""
+    """Without hf:, only a name with T5 or BART in it is looked up: a mistyped path stays private."""
     from hsa_jax.data.checkpoints import is_hub_name
 
     return name.startswith(_HUB) or (is_hub_name(name) and bool(re.search("t5|bart", name, re.IGNORECASE)))

@@ -108,7 +108,7 @@ def evenly_spread(items: Sequence[Item], most: int) -> list[Item]:
 def _require_decisions(examples: Iterable[Example], paths: str) -> None:
     if all(accepted(example.decision, example.id) is None for example in examples):
         raise HsaError(
-            f"no record of {paths} has a decision, which this model learns; mrg_simple and generator need none"
+            f"no record of {paths} has a decision, which this model needs; mrg_simple and generator do not"
         )
 
 

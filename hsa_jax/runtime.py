@@ -39,3 +39,9 @@ def keep_freed_memory() -> None:
         mallopt(_M_ARENA_MAX, 1)  # only the main arena can serve large blocks without mmap
         mallopt(_M_MMAP_MAX, 0)
         mallopt(_M_TRIM_THRESHOLD, 2**31 - 1)
+
+
+def release_freed_memory() -> None:
+    """Small blocks get in between the large ones that are kept, so a large model's heap would only grow."""
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).malloc_trim(0)

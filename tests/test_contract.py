@@ -20,6 +20,7 @@ from hsa_jax.data.fields import to_fields
 from hsa_jax.data.readers import Corpus
 from hsa_jax.errors import TrainingInterrupted
 from hsa_jax.evaluation.evaluator import validation_scores
+from hsa_jax.records import ERROR_RATES
 from hsa_jax.text.vocabulary import WordVocabulary
 from hsa_jax.tokens import PAD, START, UNKNOWN
 from hsa_jax.training import trainer
@@ -41,7 +42,10 @@ def examples(name):
 
 
 def best_validation(name, rows):
-    return max(rows, key=lambda row: row[hsa_jax.load_config(f"{name}:tiny").train.best_by])
+    rows = list(rows)
+    rows = [row for row in rows if row["stage"] == rows[-1]["stage"]]
+    score = config.stage_settings(hsa_jax.load_config(f"{name}:tiny"), rows[0]["stage"]).best_by
+    return (min if score in ERROR_RATES else max)(rows, key=lambda row: row[score])
 
 
 def batch_for(task, examples, size, stretch=1):
@@ -60,7 +64,10 @@ def test_the_loss_falls(name, trained):
 
 def test_each_stage_starts_from_the_best_of_the_one_before(name, trained):
     validations = logged(trained(name), "validation")
-    for before, stage in itertools.pairwise(hsa_jax.load(trained(name)).system.stages):
+    system = hsa_jax.load(trained(name)).system
+    for before, stage in itertools.pairwise(system.stages):
+        if stage in system.fresh:
+            continue
         best = best_validation(name, (row for row in validations if row["stage"] == before))
         assert best | {"stage": stage, "step": 0} in validations
 
@@ -111,7 +118,7 @@ def test_batch_mates_change_no_prediction(name, trained, examples):
     long = " ".join(example.document for example in examples)
     together = model([long, "", *examples, "Hi."])
     assert together[2:-1] == [model(example) for example in examples]
-    assert together[0].truncated or together[0].spans
+    assert together[0].truncated or together[0].spans or together[0].draft
     assert together[1].error
     assert str(together[-1])
 
@@ -145,7 +152,9 @@ def test_stepwise_decoding_equals_teacher_forcing(name, trained, examples):
             log_probs, state = step(memory, state, token)
             token = following[:, None]
             scored = (
-                token if task.config.model.pointer else np.where(token < len(task.vocabulary), token, UNKNOWN)
+                token
+                if task.config.model.get("pointer", True)
+                else np.where(token < len(task.vocabulary), token, UNKNOWN)
             )
             total -= np.take_along_axis(np.asarray(log_probs)[:, 0], scored, 1)[token != PAD].sum()
         mean = total / np.count_nonzero(batch["target"])
@@ -154,7 +163,7 @@ def test_stepwise_decoding_equals_teacher_forcing(name, trained, examples):
 
 def test_every_variant_is_valid_and_builds(name, trained, examples):
     own, encoder = Workdir(trained(name)).read().vocabulary, read_encoder("demo:encoder")
-    words = WordVocabulary.build({"a": 1}, 10) if isinstance(own, type(encoder)) else own
+    words = WordVocabulary.build({"a": 1}, 10) if type(own) is type(encoder) else own
     variants = runpy.run_path(str(Path(__file__).parents[1] / "configs" / f"{name}.py"))["VARIANTS"]
     assert {"cpu", "tiny"} <= variants.keys()
     for variant in ["", *variants]:

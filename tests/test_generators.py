@@ -41,7 +41,7 @@ def checkpoint(tmp_path_factory):
             model.final_logits_bias.normal_()[0, 2] = 3  # so that some stop by themselves
         else:
             flan = {"feed_forward_proj": "gated-gelu", "tie_word_embeddings": False} if kind == "flan" else {}
-            sizes = {"d_model": 16, "d_kv": 6, "d_ff": 24, "num_layers": 2,  "num_heads": 2}
+            sizes = {"d_model": 16, "d_kv": 6, "d_ff": 24, "num_layers": 2, "num_heads": 2}
             config = transformers.T5Config(
                 **sizes, relative_attention_max_distance=40, decoder_start_token_id=0, **flan, **ids
             )
@@ -78,11 +78,15 @@ def check_logits(model, theirs):
         decoder = task.decoder(params, 12)
         memory, state = decoder.start(batch)
         fed = np.pad(target[:, :-1], ((0, 0), (1, 0)), constant_values=START).T[..., None]
-        return forced, jax.lax.scan(lambda state, token: decoder.step(memory, state, token)[::-1], state, fed)[1]
+        return forced, jax.lax.scan(
+            lambda state, token: decoder.step(memory, state, token)[::-1], state, fed
+        )[1]
 
     forced, stepwise = map(np.asarray, logits(model.params))
     for row, arrays in enumerate(rows):
-        source, fed = (torch.tensor([their_ids(task, ids)]) for ids in (arrays["source"], [START, *target[row, :-1]]))
+        source, fed = (
+            torch.tensor([their_ids(task, ids)]) for ids in (arrays["source"], [START, *target[row, :-1]])
+        )
         expected = theirs(input_ids=source, decoder_input_ids=fed).logits[0].detach()
         np.testing.assert_allclose(forced[row], expected, atol=1e-3)
         ours = stepwise[:, row, 0, SHIFT:].copy()
@@ -99,7 +103,9 @@ def test_a_random_checkpoint_gives_the_logits_and_summaries_of_transformers(chec
     check_logits(model, theirs)
     task, tokenizer = model.system.stages["likelihood"], demo_models.tokenizer()
     for text, prediction in zip(TEXTS, model(TEXTS), strict=True):
-        source = torch.tensor([their_ids(task, task.featurizer.read(hsa_jax.Example(0, text)).arrays["source"])])
+        source = torch.tensor(
+            [their_ids(task, task.featurizer.read(hsa_jax.Example(0, text)).arrays["source"])]
+        )
         written = theirs.generate(source, attention_mask=torch.ones_like(source))[0].tolist()
         assert prediction.summary.split() == tokenizer.decode(written).removeprefix("##").split()
 
@@ -129,7 +135,9 @@ def test_fine_tuning_starts_from_the_checkpoint_and_outlives_it(checkpoint, tmp_
     published = hsa_jax.load(folder)
     expected = published(TEXTS[0])
     hsa_jax.export(folder, tmp_path / "export")
-    code, _, log = hsa("predict", "--model", folder, "--input", "demo:test", "--output", folder / "tokenizer.json")
+    code, _, log = hsa(
+        "predict", "--model", folder, "--input", "demo:test", "--output", folder / "tokenizer.json"
+    )
     assert (code, "part of the model" in log) == (2, True)
     (folder / "model.safetensors").unlink()
 
@@ -164,7 +172,9 @@ def test_what_is_no_generator_gives_one_message(tmp_path, monkeypatch, hsa):
 
 def test_long_and_untidy_text(trained):
     model = hsa_jax.load(trained("generator"))
-    clean, untidy, long = model([f"{TEXTS[0]}\nHi.", f" {TEXTS[0]}\r\nHi.\r\n", "It rained today. " * 100_000])
+    clean, untidy, long = model(
+        [f"{TEXTS[0]}\nHi.", f" {TEXTS[0]}\r\nHi.\r\n", "It rained today. " * 100_000]
+    )
     assert (untidy.summary, untidy.read) == (clean.summary, clean.read)
     assert long.truncated
     assert long.read < 0.001

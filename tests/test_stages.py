@@ -42,7 +42,7 @@ def test_train_steps_sets_every_stage_that_is_on():
         ({f"{RL}.baseline": "greed"}, "did you mean 'greedy'"),
         ({f"{RL}.train.warmup": 2.0}, "warmup must be"),
         ({f"{RL}.train.batch_size": "many"}, "must be of type int"),
-        ({f"{RL}.train.validation_size": 2}, "unknown config field"),
+        ({f"{RL}.train.steps": 2}, "unknown config field"),
         ({f"{RL}.steps": 0, "stages.likelihood.steps": 0}, "every stage has 0 steps"),
         ({"model.output_size": 100}, "needs vocabulary.kind=words"),
     ],

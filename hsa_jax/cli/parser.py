@@ -104,6 +104,17 @@ def _parser() -> argparse.ArgumentParser:
     compare.add_argument("--metric", choices=ROUGE_NAMES, default="rouge1", help="whose test the table shows")
     compare.add_argument("--json", action="store_true", help="print JSON, with every metric's test")
 
+    fit = verb("fit", "fit a scorer to people's ratings of summaries, for --metrics")
+    fit.add_argument(
+        "kind", choices=("s3", "sumqe"), help="s3 compares with a reference, and sumqe needs none"
+    )
+    fit.add_argument("--input", required=True, metavar="PATHS", help="a record for each rated summary")
+    fit.add_argument("--ratings", required=True, nargs="+", metavar="NAME", help="the fields to learn")
+    fit.add_argument("--output", required=True, metavar="FILE", help="the scorer, as JSON")
+    fit.add_argument("--encoder", metavar="NAME", help="default: MiniLM for s3, and BERT-base for sumqe")
+    fit.add_argument("--prediction-field", metavar="NAME", help="default: summary")
+    fit.add_argument("--reference-field", metavar="NAME", help="default: reference, or a list in references")
+
     report = verb("report", "write one offline HTML page that shows what a model did")
     _add_model_options(report, "FILE.html; default: standard output")
     report.add_argument(
@@ -136,6 +147,8 @@ def _add_reference_options(parser: argparse.ArgumentParser) -> None:
 def _add_scoring_option(parser: argparse.ArgumentParser) -> None:
     about = "adl: as that course scores, unstemmed, with mean and std"
     parser.add_argument("--scoring", choices=("hsa", "adl"), default="hsa", help=about)
+    about = "more scores: rouge3, rougeSU4, bleu, bertscore[=ENCODER:LAYER], s3=FILE, sumqe=FILE"
+    parser.add_argument("--metrics", nargs="+", action="extend", default=[], metavar="NAME", help=about)
 
 
 def _count(text: str) -> int:

@@ -103,7 +103,7 @@ def _headings(examples: Sequence[Example], args: Namespace) -> Iterable[list[Sec
 
 
 def _documents(name: str, args: Namespace) -> Iterator[tuple[Example, bool]]:
-    """Each with whether it is a whole file. A file is one text unless its suffix says that it holds records."""
+    """Each with whether it is a whole file. A file is one text unless its suffix says otherwise."""
     if name == "-":
         yield Example("standard input", read_text(None)), True
     elif (path := buckets.local(name)).exists() and not path.is_dir() and not is_record_format(path):

@@ -11,13 +11,14 @@ from pathlib import Path
 from typing import Any
 
 from hsa_jax import buckets, cluster, runtime
+from hsa_jax.cli.fitting import fit
 from hsa_jax.cli.imports import import_module
 from hsa_jax.cli.predicting import chosen_model, lines, output, predict, spare
 from hsa_jax.cli.segmenting import segment
 from hsa_jax.cli.summarizing import summarize
 from hsa_jax.data.readers import Corpus
 from hsa_jax.errors import HsaError
-from hsa_jax.evaluation import adl, comparison, decisions
+from hsa_jax.evaluation import adl, comparison, decisions, extras
 from hsa_jax.evaluation.evaluator import evaluate, readability_scores, require_references
 from hsa_jax.evaluation.matching import match, read_predictions
 from hsa_jax.evaluation.sections import require_sections
@@ -53,6 +54,10 @@ def run_segment(args: Namespace) -> None:
     segment(args)
 
 
+def run_fit(args: Namespace) -> None:
+    fit(args)
+
+
 def run_predict(args: Namespace) -> None:
     corpus = Corpus(args.input, args.document_field, args.summary_field, needs=("document",))
     with output(args, corpus) as file:
@@ -67,6 +72,8 @@ def run_eval(args: Namespace) -> None:
     segments = model.system.segments
     if segments and "adl" in (args.scoring, args.format):
         raise HsaError("ADL's format and scoring are for summaries, and this model finds sections")
+    metrics: dict[str, extras.Metric] = {}
+    cluster.from_leader(lambda: metrics.update(_metrics(args, segments)))
     needs = ("document",) if segments else ("document", "summary")
     corpus = Corpus(args.input, args.document_field, args.summary_field, needs)
     examples = list(cluster.stream_from_leader(corpus, 1024))
@@ -80,6 +87,7 @@ def run_eval(args: Namespace) -> None:
         if args.scoring == "adl":
             return adl.course_scores(predictions, examples)
         scores = evaluate(predictions, examples, baselines=True)
+        extras.add_scores(scores, metrics, predictions, examples)
         if segments:
             scores["settings"]["decoding"] = {"boundary_bias": model.decoding.boundary_bias}
         else:
@@ -97,10 +105,14 @@ def run_score(args: Namespace) -> None:
     predictions = read_predictions(args.predictions, args.prediction_field)
     segments = args.scoring != "adl" and any(getattr(row, "sections", None) for row in predictions)
     examples = _references(args, Corpus(args.predictions).files, "document" if segments else "summary")
+    metrics = _metrics(args, segments)
     if args.scoring == "adl":  # the course joins sentences with nothing between them
         print(json.dumps(adl.course_scores(match(predictions, examples, separator=""), examples)))
     else:
-        print(json.dumps(evaluate(match(predictions, examples), examples)))
+        matched = match(predictions, examples)
+        scores = evaluate(matched, examples)
+        extras.add_scores(scores, metrics, matched, examples)
+        print(json.dumps(scores))
 
 
 def run_compare(args: Namespace) -> None:
@@ -159,6 +171,14 @@ def run_demo(args: Namespace) -> None:
     for name, row in (("hsa", scores), ("lead-3", scores["baselines"]["lead"])):
         print(f"  {name:7}{row['rouge1']:.1f} / {row['rouge2']:.1f} / {row['rougeLsum']:.1f}")
     print(f"\nA synthetic article:\n{examples[0].document}\n\nThe model's summary:\n{predictions[0]}")
+
+
+def _metrics(args: Namespace, segments: bool) -> dict[str, extras.Metric]:
+    if args.metrics and (segments or args.scoring == "adl"):
+        raise HsaError(
+            "--metrics adds to the usual scores of summaries, and not to ADL's or those of sections"
+        )
+    return extras.find(args.metrics)
 
 
 def _references(args: Namespace, predictions: list[Path], needs: str = "summary") -> list[Example]:

@@ -16,6 +16,7 @@ from hsa_jax.records import Example, Section, Span
 
 # Part of every fingerprint: another name here would stop saved runs from resuming.
 FIELDS = {"document": ("document", "article", "text"), "summary": ("summary", "highlights", "abstract")}
+_SEVERAL = ("summaries", "references")
 
 
 def is_whole(value: Any, least: Any = -math.inf, most: float = math.inf) -> bool:
@@ -32,7 +33,11 @@ def to_fields(example: Example) -> dict[str, Any]:
     if example.members:
         text = {"documents": groups.to_fields(example)}
     sections = example.sections and [section._asdict() for section in example.sections]
-    extra = {"sent_bounds": example.bounds, "extractive_summary": example.extract, "sections": sections}
+    extra: dict[str, Any] = {
+        "sent_bounds": example.bounds,
+        "extractive_summary": example.extract,
+        "sections": sections,
+    }
     extra |= {"decision": example.decision}
     given = {name: value for name, value in extra.items() if value is not None}
     summary = (
@@ -71,8 +76,8 @@ class Record:
         return self._text(self._listed(names), names, separator)
 
     def references(self, names: Sequence[str]) -> list[str]:
-        """A list under `summaries` has several; under any other name, the lines of one."""
-        several = self.structure("summaries") if self._is("summaries", names) else None
+        """A list under `summaries` or `references` has several; under any other name, the lines of one."""
+        several = next((self.structure(name) for name in _SEVERAL if self._is(name, names)), None)
         values = several if isinstance(several, list | tuple) else [self.value(names)]
         return [text for value in values if (text := self._text(value, names, "\n")).strip()]
 

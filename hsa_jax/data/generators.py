@@ -1,4 +1,4 @@
-"""A T5, Flan-T5 or BART checkpoint: what it is, how it asks to be decoded, and its weights under our names."""
+"""A T5, Flan-T5 or BART checkpoint: what it is, how it is to be decoded, and its weights under our names."""
 
 import logging
 import re

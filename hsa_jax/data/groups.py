@@ -1,5 +1,6 @@
 """The fields of a group: its documents with their ratings, its references, and its decision."""
 
+import contextlib
 import itertools
 import math
 import re
@@ -46,8 +47,9 @@ def number(value: Any, what: str) -> float | None:
         return None
     if (match := _LABELLED_NUMBER.fullmatch(str(value))) and math.isfinite(float(match[1])):
         return float(match[1])
-    if type(value) is float and math.isfinite(value):
-        return value
+    with contextlib.suppress(ValueError):
+        if math.isfinite(found := float(str(value))):
+            return found
     raise HsaError(f"{what} must be a number, not {str(value)[:60]!r}")
 
 

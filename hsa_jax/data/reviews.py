@@ -75,7 +75,7 @@ class NgramFeaturizer:
         if not self.lowest <= rating <= self.highest:
             raise HsaError(
                 f"record {id!r} has a rating of {rating:g}, and the model's scale is from {self.lowest:g} to "
-                f"{self.highest:g}; train with data.lowest_rating and data.highest_rating, or use --no-ratings"
+                f"{self.highest:g}; train with data.lowest_rating and highest_rating, or use --no-ratings"
             )
         return 1 + round(RATING_STEPS * (rating - self.lowest) / (self.highest - self.lowest))
 

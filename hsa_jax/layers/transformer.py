@@ -47,6 +47,10 @@ def keep(x: Array, site: str) -> Array:
     return x
 
 
+def within(drop: Drop, layer: str) -> Drop:
+    return lambda x, site: drop(x, f"{layer} {site}")
+
+
 def mask(allowed: Bool[Array, "B U T"]) -> Float[Array, "B 1 U T"]:
     return jnp.where(allowed, 0.0, NEVER)[:, None]
 
@@ -131,7 +135,7 @@ class Block(nnx.Module):
         drop: Drop = keep,
         cache: tuple[Projected, Int[Array, ""]] | None = None,
     ) -> tuple[Float[Array, "N U D"], Projected]:
-        """Also gives the keys and values of self-attention. A `cache` has earlier ones, and where these go."""
+        """Also gives the keys and values of self-attention. `cache` has earlier ones, and where these go."""
         read = self._before(self.attention_norm, x)
         own = self.attention.project(read)
         if cache is not None:

@@ -15,7 +15,7 @@ def confusion(predicted: Bool[np.ndarray, " N"], true: Bool[np.ndarray, " N"]) -
 
 
 def accuracy_and_f1(shares: Float[np.ndarray, "*N 3"]) -> Float[np.ndarray, "*N 2"]:
-    """In percent, from the means of `confusion`. Macro-F1 leaves out a class that is neither true nor predicted."""
+    """In percent, from the means of `confusion`. Macro-F1 leaves out a class that never occurs."""
     right, wrong = shares[..., :2], shares[..., 2:]
     f1, occurs = 2 * right / np.maximum(2 * right + wrong, 1e-12), right + wrong > 0
     return 100 * np.stack([right.sum(-1), f1.sum(-1) / occurs.sum(-1)], axis=-1)

@@ -41,7 +41,7 @@ def tokenizer(latin: bool, stem: bool = True) -> tokenizers.Tokenizer:
 
 
 def rouge_su4(prediction: str, reference: str) -> float:
-    """F1 from 0 to 100, over pairs with at most four words between, and, as in ROUGE-1.5.5, every word but the last."""
+    """F1 over pairs with at most four words between and, as in ROUGE-1.5.5, every word but the last."""
 
     def units(text: str) -> Counter[object]:
         words = tokenizer(is_latin(reference)).tokenize(text)

@@ -49,7 +49,7 @@ class Simple(Transformer):
 
 
 class Last(Simple):
-    """logit = affine(dropout(ReLU(affine(s_0)))). A later state has seen the reference, and with it the decision."""
+    """logit = affine(dropout(ReLU(affine(s_0)))). A later state could read it off the reference."""
 
     def __init__(self, config: ConfigDict, size: int, compute: Compute, rngs: nnx.Rngs) -> None:
         super().__init__(config, size, compute, rngs)
@@ -61,7 +61,10 @@ class Last(Simple):
 
 
 class Aware(Simple):
-    """m = [mean H_1 ; mean H_2 ; mean H_3];  δ = affine(dropout(ReLU(affine(m))));  logit = affine(dropout(ReLU(δ)))"""
+    """m = [mean H_1 ; mean H_2 ; mean H_3];  δ = affine(dropout(ReLU(affine(m))))
+
+    logit = affine(dropout(ReLU(δ)))
+    """
 
     def __init__(self, config: ConfigDict, size: int, compute: Compute, rngs: nnx.Rngs) -> None:
         super().__init__(config, size, compute, rngs)

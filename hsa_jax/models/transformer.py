@@ -14,7 +14,7 @@ from hsa_jax.layers.compute import Compute
 from hsa_jax.layers.dropout import dropout
 from hsa_jax.layers.linear import Embedding
 from hsa_jax.layers.softmax import target_log_probs
-from hsa_jax.layers.transformer import Block, Drop, LayerNorm, Source, Style, keep, mask
+from hsa_jax.layers.transformer import Block, Drop, LayerNorm, Source, Style, keep, mask, within
 from hsa_jax.protocols import Batch, Keys
 from hsa_jax.text.pretrained import Seq2seqArchitecture
 from hsa_jax.tokens import PAD, START, STOP
@@ -61,7 +61,7 @@ class Stack(nnx.Module):
     def position_bias(self, length: int) -> Float[Array, "heads U U"]:
         """Where the stack is causal, it also hides what comes later."""
         distance = np.arange(length)[:, None] - np.arange(length)
-        bias = mask(distance[None] >= 0)[0] if self.causal else jnp.zeros((1, 1, 1))
+        bias = mask(jnp.asarray(distance[None] >= 0))[0] if self.causal else jnp.zeros((1, 1, 1))
         if not self.t5:
             return bias
         buckets = distance_buckets(distance, *self.distances, both_ways=not self.causal)
@@ -77,8 +77,8 @@ class Stack(nnx.Module):
         bias = self.position_bias(x.shape[1]) + (0 if real is None else mask(real[:, None]))
         x = drop(self.enter(x, jnp.arange(x.shape[1])), "input")
         for i, block in enumerate(self.blocks):
-            reads = (encoded.sources[i], encoded.delta) if encoded else ((), 0.0)
-            x, _ = block(x, bias, *reads, drop=lambda x, site, i=i: drop(x, f"{i} {site}"))
+            sources, delta = (encoded.sources[i], encoded.delta) if encoded else ([], 0.0)
+            x, _ = block(x, bias, sources, delta, within(drop, str(i)))
         return self.leave(x)
 
 

@@ -38,7 +38,7 @@ class Word(NamedTuple):
     """A word of a written summary, or a whole sentence of an extracted one."""
 
     text: str
-    kind: str  # copied, generated or quoted
+    kind: str  # copied, generated, quoted or written
     link: int | None  # where its source starts; for a generated word, what the model attended to most
 
 
@@ -136,6 +136,8 @@ def _summary(prediction: Prediction, explanation: Explanation) -> list[list[Word
     lines = prediction.summary.splitlines()
     if prediction.spans is not None:
         return [[Word(line, "quoted", span[0])] for line, span in zip(lines, prediction.spans, strict=True)]
+    if prediction.support is None:  # the model does not say what it copied
+        return [[Word(line, "written", None)] for line in lines]
     attended = [max(row, key=row.__getitem__, default=None) for row in explanation.attention]
     words = (
         Word(text, "copied" if source else "generated", span[0] if (span := source or looked_at) else None)

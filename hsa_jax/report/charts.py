@@ -40,6 +40,7 @@ def curves(logged: Sequence[Mapping[str, Any]]) -> Iterator[Curve]:
         rows = [row for row in logged if row["stage"] == stage]
         objective = "reward" if any("reward" in row for row in rows) else "loss"
         titles = {objective: f"training {objective}", "rouge1": "validation ROUGE-1", "pk": "validation Pk"}
+        titles |= {"accuracy": "validation accuracy"}
         for name, title in titles.items():
             if pairs := [(row["step"], row[name]) for row in rows if math.isfinite(row.get(name, math.nan))]:
                 yield _curve(f"{stage}: {title}", np.array(pairs, float))

@@ -8,11 +8,13 @@ from typing import Any
 
 import jinja2
 
+from hsa_jax.evaluation.decisions import apart
 from hsa_jax.evaluation.evaluator import evaluate
 from hsa_jax.evaluation.summarizer import Summarizer
 from hsa_jax.records import ROUGE_NAMES, SEGMENTATION_NAMES, Example, Explanation, Prediction
 from hsa_jax.report import charts
 from hsa_jax.report.articles import article, divided, whole_heat_map
+from hsa_jax.report.groups import group
 from hsa_jax.text.outline import has_sections
 
 
@@ -50,7 +52,13 @@ class Report:
             trim_blocks=True,
             lstrip_blocks=True,
         )
-        return templates.get_template("sections.html" if segments else "page.html").render(
+        groups = self.model.system.groups
+        kind = "sections" if segments else "groups" if groups else "page"
+        show = divided if segments else group if groups else None
+        return templates.get_template(f"{kind}.html").render(
+            unit="Paper" if groups else "Article",
+            grouped=any(example.members for example in self.examples),
+            decisions=apart(self.model, self.examples).get("decisions"),
             name=name,
             count=len(self.examples),
             errors=sum(bool(prediction.error) for prediction in self.predictions),
@@ -60,7 +68,7 @@ class Report:
             curves=list(charts.curves(logged)),
             extracts=any(prediction.sentences for prediction in self.predictions),
             densities=self._densities,
-            articles=[divided(*shown[:2]) if segments else article(*shown) for shown in self._chosen],
+            articles=[show(*shown[:2]) if show else article(*shown) for shown in self._chosen],
         )
 
     def save_figures(self, folder: Path) -> list[Path]:

@@ -21,10 +21,10 @@ DEFAULT_WORDS = 150
 _LONGEST_UNIT, _SHORTEST_UNIT = 60, 5  # words
 _CANDIDATES = 500  # units that are clustered: the cost grows with the square
 
-# A sentence that opens with a connective, or with a pronoun for something already named, needs the one before.
+# A sentence that opens with a connective, or a pronoun for something already named, needs the one before.
 _DEPENDS = re.compile(
-    r"(?:However|But|Yet|Thus|Hence|Therefore|So|Consequently|Otherwise|Instead|As a result|That is|In other words"
-    r"|For (?:example|instance)|In particular|Specifically|They|Their|Its|Such|These|Those"
+    r"(?:However|But|Yet|Thus|Hence|Therefore|So|Consequently|Otherwise|Instead|As a result|That is"
+    r"|In other words|For (?:example|instance)|In particular|Specifically|They|Their|Its|Such|These|Those"
     r"|This(?! (?:paper|work|submission|manuscript|article|study|is an? ))"
     r"|It(?! (?:would|will|is (?:not|un|hard|diff)|'s not|seems|might|may|appears)))\b"
 )
@@ -34,11 +34,13 @@ _TERMS = re.compile(
     re.IGNORECASE,
 )
 _UPDATE = re.compile(
-    r"\b(?:rebuttal|authors?'?s?'? (?:response|feedback|reply)|updated?:|edit:|revis(?:ion|ed)|my (?:score|rating))",
+    r"\b(?:rebuttal|authors?'?s?'? (?:response|feedback|reply)|updated?:|edit:|revis(?:ion|ed)"
+    r"|my (?:score|rating))",
     re.IGNORECASE,
 )
 _DETAIL = re.compile(  # what an area chair leaves to the reviews
-    r"[?$=\\]|https?:|->|\[\d|\b(?:typo|page|line|eq|equation|fig|figure|table|sec|section|appendix|arxiv|et al)\b",
+    r"[?$=\\]|https?:|->|\[\d"
+    r"|\b(?:typo|page|line|eq|equation|fig|figure|table|sec|section|appendix|arxiv|et al)\b",
     re.IGNORECASE,
 )
 _CRITERIA = {
@@ -113,7 +115,7 @@ def ranked(example: Example, settings: Settings = Settings()) -> list[Unit]:  # 
 
 
 def within(best_first: Sequence[Unit], decoding: Decoding, words: int) -> list[Unit]:
-    """The best units that fit the limits, best first. `words` is the whole text's. The best is always taken."""
+    """The best units that fit the limits; at least one. `words` is the whole text's length."""
     limits = [decoding.words, None if decoding.ratio is None else decoding.ratio * words]
     room = min((n for n in limits if n is not None), default=np.inf if decoding.sentences else DEFAULT_WORDS)
     chosen, seen, lines = list[Unit](), set[str](), decoding.sentences or np.inf

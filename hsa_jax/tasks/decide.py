@@ -52,7 +52,7 @@ class Decide(NetworkTask):
             raise HsaError("data.lowest_rating must be below data.highest_rating")
 
     def loss(self, params: Params, batch: Batch, keys: Keys) -> dict[str, Average]:
-        """A review's text learns to tell its own rating too, which says more about it than the decision does."""
+        """A review's score also learns its rating, which says more about it than the decision does."""
         judge, reviews = self._reviews(params, batch)
         own_fold = jnp.arange(self.featurizer.folds) == batch["fold"][:, :1, None]
         decision = jnp.where(batch["labels"][:, :1] == 2, 1.0, -1.0)

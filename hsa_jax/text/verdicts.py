@@ -4,8 +4,14 @@ import re
 
 from hsa_jax.text.sentences import sentence_spans, sentence_texts
 
-_FOR = r"accept(?:ed|ance|ing|able)?\b|(?:for|recommend|merits?|warrants?) publication|be published|as an? (?:poster|oral|spotlight)"
-_AGAINST = r"reject(?:ed|ion|ing)?\b(?! (?:sampl|rate|option))|re-?submi(?:t|ssion)|not (?:\w+ )?ready|(?:below|meet|reach) the (?:\w+ )?bar"
+_FOR = (
+    r"accept(?:ed|ance|ing|able)?\b|(?:for|recommend|merits?|warrants?) publication|be published"
+    r"|as an? (?:poster|oral|spotlight)"
+)
+_AGAINST = (
+    r"reject(?:ed|ion|ing)?\b(?! (?:sampl|rate|option))|re-?submi(?:t|ssion)|not (?:\w+ )?ready"
+    r"|(?:below|meet|reach) the (?:\w+ )?bar"
+)
 _VERDICT = re.compile(rf"(?<!widely )(?<!commonly )\b(?:(?P<against>{_AGAINST})|{_FOR})", re.IGNORECASE)
 _DENIAL = re.compile(
     r"\b(?:not|cannot|no|none|unable|below|before|against|short|insufficient)\b|n't", re.IGNORECASE

@@ -4,6 +4,7 @@ import functools
 import logging
 import math
 import shutil
+import time
 from collections import deque
 from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
@@ -16,7 +17,7 @@ import numpy as np
 from clu import parameter_overview
 from ml_collections import ConfigDict
 
-from hsa_jax import cluster, sharding
+from hsa_jax import cluster, runtime, sharding
 from hsa_jax.data.batching import Batches
 from hsa_jax.errors import SharedError, TrainingInterrupted
 from hsa_jax.parallel import map_ahead
@@ -33,6 +34,7 @@ log = logging.getLogger(__name__)
 
 _STEPS_AHEAD = 2  # outcomes are read this many steps late, so the devices never wait for the host
 _LEAST_STEPS_BETWEEN_VALIDATIONS = 100
+_SECONDS_BETWEEN_RELEASES = 30
 
 
 @dataclass(frozen=True)
@@ -72,6 +74,7 @@ def train_stage(stage: Stage, workdir: Workdir) -> None:
         count, platform = parameter_overview.count_parameters(shapes.params), mesh.devices[0].platform
         log.info("Training %s parameters on %d %s device(s).", f"{count:,}", mesh.size, platform)
         state = sharding.replicate(jax.tree.unflatten(jax.tree.structure(shapes), arrays), mesh)
+        del arrays
         checkpoints: Any = _Elsewhere()
         reporter: Any = _Elsewhere()
         # Outermost, so that a signal during the last save is still heard.
@@ -126,12 +129,16 @@ def _train(
         return sharding.shard_globally(rows, stage.batches.size, mesh, settings.accumulation)
 
     running: deque[Outcome] = deque()
+    released = time.monotonic()
     with ThreadPoolExecutor(1) as loader:
         steps = range(progress.step, stage.steps)
         for step, batch in zip(steps, map_ahead(loader, load, steps, ahead=4), strict=True):
             rate = learning_rate(settings, step, stage.steps)
             state, outcome = update(state, batch, np.int32(stage.seed), np.int32(step), np.float32(rate))
             running.append(outcome)
+            if time.monotonic() > released + _SECONDS_BETWEEN_RELEASES:
+                runtime.release_freed_memory()
+                released = time.monotonic()
 
             validates, asks = stage.validates_at(step + 1), stop.is_due(step)
             saves = validates or (step + 1) % settings.checkpoint_every == 0

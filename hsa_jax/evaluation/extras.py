@@ -1,0 +1,118 @@
+"""The scores that are given only when they are asked for, since they take time or a download."""
+
+import functools
+import itertools
+import re
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+from jaxtyping import Float
+
+from hsa_jax import runtime
+from hsa_jax.errors import HsaError, unknown
+from hsa_jax.evaluation.references import over_references
+from hsa_jax.metrics import bootstrap, rouge
+from hsa_jax.records import Example, Prediction
+
+# It gives its scores, each either a number or one for each example, and a description for `settings`.
+Metric = Callable[[Sequence[str], Sequence[Example]], tuple[dict[str, Any], str]]
+_ROUGE = "as the other ROUGE scores"
+_BERTSCORE = "FacebookAI/roberta-base"
+
+
+def find(names: Sequence[str]) -> dict[str, Metric]:
+    """From NAME or NAME=ARGUMENT. It is called before predicting, so that a mistake costs no time."""
+    found = {}
+    for name, _, argument in (text.partition("=") for text in names):
+        if name in found:
+            raise HsaError(f"--metrics has {name} twice")
+        if name in _PLAIN and argument:
+            raise HsaError(f"the metric {name} takes no argument")
+        if name not in _PLAIN | _LOADED:
+            raise unknown("metric", name, _PLAIN | _LOADED)
+        found[name] = _PLAIN.get(name) or _LOADED[name](argument)
+    return found
+
+
+def add_scores(
+    result: dict[str, Any],
+    metrics: dict[str, Metric],
+    predictions: Sequence[Prediction],
+    examples: Sequence[Example],
+) -> None:
+    summaries = ["" if prediction.error else prediction.summary for prediction in predictions]
+    for name, metric in metrics.items():
+        scores, result["settings"][name] = metric(summaries, examples)
+        for score, values in scores.items():
+            digits = 2 if name in _PLAIN else 4
+            result[score] = round(float(np.mean(values)), digits)
+            if np.ndim(values):
+                result["intervals"][score] = bootstrap.interval(values[:, None])[0].round(digits).tolist()
+
+
+def _rouge3(summaries: Sequence[str], examples: Sequence[Example]) -> tuple[dict[str, Any], str]:
+    scores = over_references(functools.partial(rouge.rouge, names=["rouge3"]), summaries, examples)
+    return {"rouge3": scores[:, 0]}, _ROUGE
+
+
+def _su4(summaries: Sequence[str], examples: Sequence[Example]) -> tuple[dict[str, Any], str]:
+    def scorer(ours: Sequence[str], theirs: Sequence[str]) -> Float[np.ndarray, "N 1"]:
+        return np.array(list(map(rouge.rouge_su4, ours, theirs)))[:, None]
+
+    return {"rougeSU4": over_references(scorer, summaries, examples)[:, 0]}, _ROUGE
+
+
+def _bleu(summaries: Sequence[str], examples: Sequence[Example]) -> tuple[dict[str, Any], str]:
+    from sacrebleu import BLEU
+
+    def lines(texts: Sequence[str]) -> list[str]:
+        return [" ".join(text.split()) for text in texts]
+
+    bleu, streams = BLEU(force=True), list(itertools.zip_longest(*(lines(e.references) for e in examples)))
+    score = bleu.corpus_score(lines(summaries), streams).score
+    return {"bleu": score}, f"sacrebleu {bleu.get_signature()}"
+
+
+def _bertscore(argument: str) -> Metric:
+    runtime.configure()
+    from hsa_jax.evaluation.bertscore import BertScore
+
+    name, layer = (
+        re.split(r":(?=\d{1,3}$)", argument) if re.search(r":\d{1,3}$", argument) else (argument, "")
+    )
+    scorer = BertScore(name or _BERTSCORE, int(layer) if layer else None)
+
+    def metric(summaries: Sequence[str], examples: Sequence[Example]) -> tuple[dict[str, Any], str]:
+        p, r, f = over_references(scorer, summaries, examples, best=True).T
+        about = (
+            f"{name or _BERTSCORE}, layer {scorer.layer}, no idf, not rescaled, the best over the references"
+        )
+        return {"bertscore": f, "bertscore_precision": p, "bertscore_recall": r}, about
+
+    return metric
+
+
+def _fitted(kind: str, file: str) -> Metric:
+    if not file:
+        raise HsaError(
+            f"{kind} gives no score until it is fitted: run `hsa fit {kind}`, and give {kind}=FILE"
+        )
+    runtime.configure()
+    from hsa_jax.evaluation.scorers import Scorer
+
+    scorer = Scorer.read(kind, file)
+
+    def metric(summaries: Sequence[str], examples: Sequence[Example]) -> tuple[dict[str, Any], str]:
+        scores = scorer(summaries, [example.references for example in examples])
+        named = {f"{kind}_{name}": column for name, column in zip(scorer.heads, scores.T, strict=True)}
+        return named, f"{file}, on the scale of the ratings that it was fitted to"
+
+    return metric
+
+
+_PLAIN: dict[str, Metric] = {"rouge3": _rouge3, "rougeSU4": _su4, "bleu": _bleu}
+_LOADED: dict[str, Callable[[str], Metric]] = {
+    "bertscore": _bertscore,
+    **{kind: functools.partial(_fitted, kind) for kind in ("s3", "sumqe")},
+}
