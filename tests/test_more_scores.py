@@ -38,10 +38,11 @@ def test_rouge_is_the_mean_over_references(score):
 
 
 def test_su4_by_hand():
-    assert rouge.rouge_su4("a b c", "a b") == pytest.approx(200 * 2 / (5 + 2))
-    assert rouge.rouge_su4("a 1 2 3 4 z", "a z") == pytest.approx(200 * 2 / (20 + 2))
-    assert rouge.rouge_su4("a 1 2 3 4 5 z", "a z") == pytest.approx(200 * 1 / (26 + 2))
-    assert rouge.rouge_su4("", "a") == 0
+    assert rouge.rouge_su("a b c", "a b") == pytest.approx(200 * 2 / (5 + 2))
+    assert rouge.rouge_su("a 1 2 3 4 z", "a z") == pytest.approx(200 * 2 / (20 + 2))
+    assert rouge.rouge_su("a 1 2 3 4 5 z", "a z") == pytest.approx(200 * 1 / (26 + 2))
+    assert rouge.rouge_su("a 1 2 3 4 5 z", "a z", None) == pytest.approx(200 * 2 / (27 + 2))
+    assert rouge.rouge_su("", "a") == 0
 
 
 def test_a_groups_reference_is_split_into_sentences_for_lsum(hsa, jsonl):
@@ -63,12 +64,13 @@ def test_bertscore_equals_the_librarys(score, tmp_path):
     config = transformers.BertConfig(vocab_size=tokenizer.get_vocab_size(), initializer_range=0.3, **sizes)
     transformers.BertModel(config).save_pretrained(folder)
     transformers.BertTokenizer(
-        tokenizer.get_vocab(), pad_token="[UNK]", model_max_length=512
+        tokenizer.get_vocab(), pad_token="[UNK]", mask_token="[UNK]", model_max_length=512
     ).save_pretrained(folder)
     with pytest.MonkeyPatch.context() as patch:
         patch.chdir(tmp_path)  # the library takes any path with "t5" in it for a T5
         expected = bert_score.score(OURS[:2], THEIRS[:2], model_type="bert", num_layers=2, nthreads=0)
     scores = score("--metrics", f"bertscore={folder}:2")
+    assert isinstance(scores, dict), scores
     for name, values in zip(("bertscore_precision", "bertscore_recall", "bertscore"), expected, strict=True):
         assert scores[name] == pytest.approx(100 * float(values.sum()) / 3, abs=1e-3)  # an empty one scores 0
     assert "layers 1 to 3" in score("--metrics", f"bertscore={folder}:4")

@@ -147,7 +147,7 @@ def _add_reference_options(parser: argparse.ArgumentParser) -> None:
 def _add_scoring_option(parser: argparse.ArgumentParser) -> None:
     about = "adl: as that course scores, unstemmed, with mean and std"
     parser.add_argument("--scoring", choices=("hsa", "adl"), default="hsa", help=about)
-    about = "more scores: rouge3, rougeSU4, bleu, bertscore[=ENCODER:LAYER], s3=FILE, sumqe=FILE"
+    about = "more scores: rouge3, rougeSU4, rougeSU, bleu, bertscore[=ENCODER:LAYER], s3=FILE, sumqe=FILE"
     parser.add_argument("--metrics", nargs="+", action="extend", default=[], metavar="NAME", help=about)
 
 

@@ -56,11 +56,13 @@ def _rouge3(summaries: Sequence[str], examples: Sequence[Example]) -> tuple[dict
     return {"rouge3": scores[:, 0]}, _ROUGE
 
 
-def _su4(summaries: Sequence[str], examples: Sequence[Example]) -> tuple[dict[str, Any], str]:
+def _su(
+    name: str, skip: int | None, summaries: Sequence[str], examples: Sequence[Example]
+) -> tuple[dict[str, Any], str]:
     def scorer(ours: Sequence[str], theirs: Sequence[str]) -> Float[np.ndarray, "N 1"]:
-        return np.array(list(map(rouge.rouge_su4, ours, theirs)))[:, None]
+        return np.array([[rouge.rouge_su(*pair, skip)] for pair in zip(ours, theirs, strict=True)])
 
-    return {"rougeSU4": over_references(scorer, summaries, examples)[:, 0]}, _ROUGE
+    return {name: over_references(scorer, summaries, examples)[:, 0]}, _ROUGE
 
 
 def _bleu(summaries: Sequence[str], examples: Sequence[Example]) -> tuple[dict[str, Any], str]:
@@ -111,7 +113,11 @@ def _fitted(kind: str, file: str) -> Metric:
     return metric
 
 
-_PLAIN: dict[str, Metric] = {"rouge3": _rouge3, "rougeSU4": _su4, "bleu": _bleu}
+_PLAIN: dict[str, Metric] = {
+    "rouge3": _rouge3,
+    **{name: functools.partial(_su, name, skip) for name, skip in (("rougeSU4", 4), ("rougeSU", None))},
+    "bleu": _bleu,
+}
 _LOADED: dict[str, Callable[[str], Metric]] = {
     "bertscore": _bertscore,
     **{kind: functools.partial(_fitted, kind) for kind in ("s3", "sumqe")},

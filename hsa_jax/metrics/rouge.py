@@ -1,5 +1,6 @@
 """ROUGE F1, equal to `rouge-score`."""
 
+import itertools
 from collections import Counter
 from collections.abc import Sequence
 
@@ -40,14 +41,13 @@ def tokenizer(latin: bool, stem: bool = True) -> tokenizers.Tokenizer:
     return tokenizers.DefaultTokenizer(use_stemmer=stem) if latin else tokenizers.UnicodeTokenizer()
 
 
-def rouge_su4(prediction: str, reference: str) -> float:
-    """F1 over pairs with at most four words between and, as in ROUGE-1.5.5, every word but the last."""
+def rouge_su(prediction: str, reference: str, skip: int | None = 4) -> float:
+    """F1 over pairs with at most `skip` words between and, as in ROUGE-1.5.5, every word but the last."""
 
     def units(text: str) -> Counter[object]:
         words = tokenizer(is_latin(reference)).tokenize(text)
-        return Counter(
-            [*words[:-1], *(pair for gap in range(1, 6) for pair in zip(words, words[gap:], strict=False))]
-        )
+        gaps = range(1, len(words) if skip is None else skip + 2)
+        return Counter(itertools.chain(words[:-1], *(zip(words, words[gap:], strict=False) for gap in gaps)))
 
     ours, theirs = units(prediction), units(reference)
     return 200 * (ours & theirs).total() / max(ours.total() + theirs.total(), 1)
