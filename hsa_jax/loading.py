@@ -21,6 +21,11 @@ if TYPE_CHECKING:
 Location = str | os.PathLike[str]
 BUNDLED = "bundled"
 _HUB = "hf:"
+_GENERATOR = re.compile(
+    r"t5-|(?!(?:run|export|model|work|workdir|checkpoint|out|output|result|experiment|log|tmp)s?/)"
+    r".+/.*(?:t5|bart)",
+    re.IGNORECASE,
+)
 _NAMES = (BUNDLED, *systems.UNTRAINED)
 
 
@@ -111,7 +116,7 @@ def locate(model: Location) -> ModelFolder | None:
 
 
 def _on_hub(name: str) -> bool:
-    """Without hf:, only a name with T5 or BART in it is looked up: a mistyped path stays private."""
+    """Without hf:, what may be a mistyped path is not looked up."""
     from hsa_jax.data.checkpoints import is_hub_name
 
-    return name.startswith(_HUB) or (is_hub_name(name) and bool(re.search("t5|bart", name, re.IGNORECASE)))
+    return name.startswith(_HUB) or (is_hub_name(name) and bool(_GENERATOR.match(name)))

@@ -52,6 +52,7 @@ class Example:
     sections: tuple[Section, ...] | None = None
     members: tuple[Member, ...] | None = None  # set for a group
     alternatives: tuple[str, ...] = ()  # references after the first
+    prose: bool = False  # the references do not have a sentence a line
     decision: str | float | None = None
 
     @property

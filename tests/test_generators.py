@@ -161,7 +161,13 @@ def test_what_is_no_generator_gives_one_message(tmp_path, monkeypatch, hsa):
     (tmp_path / "runs").mkdir()
     (tmp_path / "runs/config.json").write_text(json.dumps({"model_type": "pegasus"}))
     (tmp_path / "a.txt").write_text("It rained.")
-    cases = {"runs/my-t5": "no such folder", "other/typo": "no such folder", "runs": "model_type 'pegasus'"}
+    cases = {
+        "runs/my-t5": "no such folder",
+        "other/typo": "no such folder",
+        "exports/t5": "no such folder",
+        "cpt5": "no such folder",
+        "runs": "model_type 'pegasus'",
+    }
     for name, message in cases.items():
         code, _, log = hsa("summarize", "--model", name, "a.txt")
         assert (code, message in log, asked) == (2, True, [])

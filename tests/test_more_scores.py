@@ -45,8 +45,8 @@ def test_su4_by_hand():
     assert rouge.rouge_su("", "a") == 0
 
 
-def test_a_groups_reference_is_split_into_sentences_for_lsum(hsa, jsonl):
-    references = jsonl([{"documents": ["x"], "summaries": ["The cat sat. A dog ran."]}], "theirs.jsonl")
+def test_a_listed_reference_is_split_into_sentences_for_lsum(hsa, jsonl):
+    references = jsonl([{"summaries": ["The cat sat. A dog ran."]}], "theirs.jsonl")
     predictions = jsonl([{"summary": "A dog ran.\nThe cat sat."}])
     scores = json.loads(hsa("score", "--predictions", predictions, "--references", references)[1])
     assert (scores["rougeL"], scores["rougeLsum"]) == (50, 100)

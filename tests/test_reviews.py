@@ -42,13 +42,53 @@ def test_a_group_record():
         (7, "must be a list"),
         ([{"body": "a"}], "document 0 must be text"),
         ([{"text": "a", "rating": "good"}], "rating of document 0 must be a number"),
-        ([{"text": "a", "rating": "6/10"}], "must be a number"),
+        ([{"text": "a", "rating": "6-7"}], "must be a number"),
         ([{"text": "a", "confidence": float("inf")}], "must be a number"),
     ],
 )
 def test_a_faulty_group_is_refused(documents, message):
     with pytest.raises(HsaError, match=message):
         hsa_jax.load("draft")({"documents": documents})
+
+
+@pytest.mark.parametrize("rating", ["6", 6.0, "6: Weak", "6 = Good: 2 flaws", "6/10", "6 - Weak", "6 (good)"])
+def test_ratings_as_venues_write_them(rating):
+    assert group({"text": "a", "rating": rating}).members[0].rating == 6
+
+
+def test_a_papers_own_text_and_abstract_are_not_its_reviews():
+    paper = {"text": "The paper.", "abstract": "Its abstract."}
+    assert group({"text": "One."}, summaries=["A."], **paper) == group(
+        "One.", summaries=["A."], document=None
+    )
+    assert not group({"text": "One."}, **paper).summary
+    assert group("other.pdf", **paper) == hsa_jax.Example(0, "The paper.", "Its abstract.")
+
+
+def test_a_record_with_a_text_is_not_taken_for_a_note(jsonl):
+    for extra in ({"paper": {}, "review": {}}, {"forum": "f", "content": {}}):
+        assert list(Corpus(jsonl([{"text": "a", "summary": "b", **extra}]))) == [hsa_jax.Example(0, "a", "b")]
+
+
+@pytest.mark.parametrize("field", ["documents", "summaries"])
+def test_a_list_in_a_cell_must_be_json(field):
+    cells = {"documents": '["a", "b"]', "summaries": '["c", "d"]'}
+    assert Record(cells, "here").example(0) == group("a", "b", summaries=["c", "d"])
+    with pytest.raises(HsaError, match="is not JSON"):
+        Record(cells | {field: "['a', 'b']"}, "here").example(0, needs=("document", "summary"))
+
+
+def test_decisions_are_scored_without_references(trained, hsa, jsonl, tmp_path):
+    data, output = jsonl([{**record, "summaries": []} for record in RECORDS]), tmp_path / "made.jsonl"
+    scores = json.loads(
+        hsa("eval", "--model", trained("metagen"), "--extractive", "--input", data, "--output", output)[1]
+    )
+    assert "rouge1" not in scores
+    assert scores["decisions"]["with_ratings"]["accuracy"] == scores["accuracy"] > 80
+    assert (
+        json.loads(hsa("score", "--predictions", output, "--references", data)[1])["accuracy"]
+        == scores["accuracy"]
+    )
 
 
 def test_convert_keeps_a_group_whole(hsa, jsonl, tmp_path):
@@ -59,7 +99,18 @@ def test_convert_keeps_a_group_whole(hsa, jsonl, tmp_path):
 
 def test_decisions_as_venues_write_them():
     assert all(accepted(label, 0) for label in ("Accept (Poster)", "accept", "ICLR 2024 oral", True, 1))
-    assert not any(accepted(label, 0) for label in ("Reject", "Invite to Workshop Track", "not accepted", 0))
+    assert not any(
+        accepted(label, 0)
+        for label in (
+            "Reject",
+            "Invite to Workshop Track",
+            "not accepted",
+            "Not an accept",
+            "non-accept",
+            "Invite to Workshop",
+            0,
+        )
+    )
     for label in ("maybe", 4.3):
         with pytest.raises(HsaError, match="neither accept nor reject"):
             accepted(label, 0)
@@ -88,8 +139,16 @@ def notes(version):
             "a", "Official_Review", title="Hm", review="It is new.", rating="8: Accept", confidence="4: Sure"
         ),
         note("c", "Official_Comment", comment="We thank the chair for accepting."),
-        note("b", "Official_Review", summary="It is old.", soundness="2 fair", weaknesses="Slow.", rating=3),
+        note(
+            "b",
+            "Official_Review",
+            summary="It is old.",
+            soundness="2 fair",
+            rating_justification="It is far too slow to use.",
+            rating=3,
+        ),
         note("x", "Official_Review", review="Deleted.") | {"ddate": 1},
+        note("e", "Ethics_Meta_Review", metareview="No concerns.", recommendation="Reject"),
         note("m", "Meta_Review", metareview="Mixed reviews."),
         note("d", "Decision", decision="Accept (Poster)", comment=""),
     ]
@@ -100,7 +159,7 @@ def test_openreview_notes_in_every_wrapping(version, tmp_path, jsonl):
     paper, *replies = notes(version)
     expected = group(
         {"text": "It is new.", "rating": 8, "confidence": 4},
-        {"text": "It is old.\n\nSlow.", "rating": 3},
+        {"text": "It is old.\n\nIt is far too slow to use.", "rating": 3},
         id="p",
         summary="Mixed reviews.",
         decision="Accept (Poster)",
@@ -200,6 +259,12 @@ def test_lead_takes_two_sentences_of_each_document():
         ("It is not novel, but I recommend accepting it.", True),
         ("It cannot be accepted.", False),
         ("It is not yet ready for publication.", False),
+        ("There is no reason to reject it.", True),
+        ("I see no obstacle to acceptance.", True),
+        ("I recommend acceptance despite one reject score.", True),
+        ("It meets the bar.", True),
+        ("It does not meet the bar.", False),
+        ("The acceptance rate is acceptable.", None),
         ("I vote to reject.", False),
         ("It uses rejection sampling, which is widely accepted.", None),
     ],
@@ -286,7 +351,7 @@ def test_mrg_masks_absent_reviews_and_reads_every_other(name, trained):
 
     def loss(texts, params=params):
         arrays = task.featurizer(group(*texts, summary="It is new.", decision="accept")).arrays
-        return float(total(params, collate([arrays], 1, {"source": 144, "target": 16, "labels": 1})))
+        return float(total(params, collate([arrays], 1, dict.fromkeys(arrays, 144))))
 
     texts = ["The idea is novel."] * 5
     others = {loss([*texts[:i], "The writing is unclear.", *texts[i + 1 :]]) for i in range(5)}

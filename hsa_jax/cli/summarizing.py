@@ -62,6 +62,8 @@ def summarize(args: Namespace) -> None:
         print(*part.headings, _printable(prediction.summary), sep="\n", flush=True)
         if prediction.read is not None:
             log.info("%s: the model read %.3g%% of the text.", name, 100 * prediction.read)
+    if model.system.decide:
+        log.info("This is an aid to the area chair, not a decision. Check it against the reviews.")
     if empty:
         raise HsaError(f"no text in {empty[0]}" + (f" and {len(empty) - 1} more" if empty[1:] else ""))
 

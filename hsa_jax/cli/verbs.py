@@ -19,7 +19,7 @@ from hsa_jax.cli.summarizing import summarize
 from hsa_jax.data.readers import Corpus
 from hsa_jax.errors import HsaError
 from hsa_jax.evaluation import adl, comparison, decisions, extras
-from hsa_jax.evaluation.evaluator import evaluate, readability_scores, require_references
+from hsa_jax.evaluation.evaluator import evaluate, has_references, readability_scores, require_references
 from hsa_jax.evaluation.matching import match, read_predictions
 from hsa_jax.evaluation.sections import require_sections
 from hsa_jax.loading import export, load, locate
@@ -74,10 +74,14 @@ def run_eval(args: Namespace) -> None:
         raise HsaError("ADL's format and scoring are for summaries, and this model finds sections")
     metrics: dict[str, extras.Metric] = {}
     cluster.from_leader(lambda: metrics.update(_metrics(args, segments)))
-    needs = ("document",) if segments else ("document", "summary")
+    needs = ("document",) if segments or model.system.decide else ("document", "summary")
     corpus = Corpus(args.input, args.document_field, args.summary_field, needs)
     examples = list(cluster.stream_from_leader(corpus, 1024))
-    cluster.from_leader(lambda: (require_sections if segments else require_references)(examples))
+    decisions_alone = (model.system.decide and not (args.metrics or has_references(examples))) and any(
+        example.decision is not None for example in examples
+    )
+    if not decisions_alone:
+        cluster.from_leader(lambda: (require_sections if segments else require_references)(examples))
     with output(args, corpus) as file:
         predictions = list(predict(model, examples))
         if file:
@@ -90,6 +94,8 @@ def run_eval(args: Namespace) -> None:
         extras.add_scores(scores, metrics, predictions, examples)
         if segments:
             scores["settings"]["decoding"] = {"boundary_bias": model.decoding.boundary_bias}
+        elif decisions_alone:
+            scores |= decisions.apart(model, examples)
         else:
             scores |= decisions.apart(model, examples) | readability_scores(model, predictions, examples)
             if model.system.stages:
@@ -104,7 +110,9 @@ def run_eval(args: Namespace) -> None:
 def run_score(args: Namespace) -> None:
     predictions = read_predictions(args.predictions, args.prediction_field)
     segments = args.scoring != "adl" and any(getattr(row, "sections", None) for row in predictions)
-    examples = _references(args, Corpus(args.predictions).files, "document" if segments else "summary")
+    decides = not args.metrics and any(getattr(row, "decision", None) for row in predictions)
+    needs = ("document",) if segments else () if decides else ("summary",)
+    examples = _references(args, Corpus(args.predictions).files, needs)
     metrics = _metrics(args, segments)
     if args.scoring == "adl":  # the course joins sentences with nothing between them
         print(json.dumps(adl.course_scores(match(predictions, examples, separator=""), examples)))
@@ -181,8 +189,10 @@ def _metrics(args: Namespace, segments: bool) -> dict[str, extras.Metric]:
     return extras.find(args.metrics)
 
 
-def _references(args: Namespace, predictions: list[Path], needs: str = "summary") -> list[Example]:
-    corpus = Corpus(args.references, summary_field=args.reference_field, needs=(needs,))
+def _references(
+    args: Namespace, predictions: list[Path], needs: tuple[str, ...] = ("summary",)
+) -> list[Example]:
+    corpus = Corpus(args.references, summary_field=args.reference_field, needs=needs)
     # A folder or a glob can take in the predictions, which would then be scored against themselves.
     if args.prediction_field == args.reference_field:
         found = {file.resolve() for file in corpus.files if Path(args.references) != file}

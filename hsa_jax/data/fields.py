@@ -2,9 +2,11 @@
 
 import contextlib
 import dataclasses
+import functools
 import itertools
 import json
 import math
+import re
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -40,9 +42,7 @@ def to_fields(example: Example) -> dict[str, Any]:
     }
     extra |= {"decision": example.decision}
     given = {name: value for name, value in extra.items() if value is not None}
-    summary = (
-        {"summaries": list(example.references)} if example.alternatives else {"summary": example.summary}
-    )
+    summary = {"summaries": list(example.references)} if example.prose else {"summary": example.summary}
     return {"id": example.id, **text, **summary, **given}
 
 
@@ -57,11 +57,20 @@ class Record:
         """The field that has the first of `names`, whatever its case."""
         folded = {str(name).strip().lower(): name for name in self.fields}
         if names == FIELDS["document"]:
-            names = (*names, "paragraphs", "documents")
-        elif names == FIELDS["summary"]:
-            names = (*names, "summaries")
+            names = ("documents",) if self._is_group else (*names, "paragraphs", "documents")
+        elif names == FIELDS["summary"]:  # a paper's abstract is not a summary of its reviews
+            names = ("summaries", "summary", "highlights") if self._is_group else (*names, "summaries")
         found = (name if name in self.fields else folded.get(name.lower()) for name in names)
         return next((name for name in found if name is not None), None)
+
+    @functools.cached_property
+    def _is_group(self) -> bool:
+        """Beside a text of the record's own, bare strings may be only the names of other documents."""
+        items = self.structure("documents")
+        if not isinstance(items, list | tuple):
+            return False
+        has_text = any(self.value([name]) for name in (*FIELDS["document"], "paragraphs"))
+        return not has_text or any(isinstance(item, Mapping) and "text" in item for item in items)
 
     def value(self, names: Sequence[str]) -> Any:
         """What is under the first of `names`, or None."""
@@ -77,7 +86,7 @@ class Record:
 
     def references(self, names: Sequence[str]) -> list[str]:
         """A list under `summaries` or `references` has several; under any other name, the lines of one."""
-        several = next((self.structure(name) for name in _SEVERAL if self._is(name, names)), None)
+        several = next((self._list(name) for name in _SEVERAL if self._is(name, names)), None)
         values = several if isinstance(several, list | tuple) else [self.value(names)]
         return [text for value in values if (text := self._text(value, names, "\n")).strip()]
 
@@ -124,13 +133,16 @@ class Record:
             with contextlib.nullcontext() if role in needs else contextlib.suppress(HsaError):
                 texts[role] = self.text(names[role], separator)
         example = Example(self.id(position), texts["document"], texts["summary"])
-        if example.summary and self._is("summaries", names["summary"]):
-            example = dataclasses.replace(example, alternatives=tuple(self.references(names["summary"])[1:]))
-        if example.document and self._is("documents", names["document"]):
-            return dataclasses.replace(
-                example, members=groups.members(self._documents()), decision=self.decision()
-            )
         example = dataclasses.replace(example, decision=self.decision())
+        if (
+            example.summary
+            and self._is("summaries", names["summary"])
+            and isinstance(self.structure("summaries"), list)
+        ):
+            others = tuple(self.references(names["summary"])[1:])
+            example = dataclasses.replace(example, alternatives=others, prose=True)
+        if example.document and self._is("documents", names["document"]):
+            return dataclasses.replace(example, members=groups.members(self._documents()), prose=True)
         # Offsets and indices are about the usual text, if there is one, and not a field chosen instead of it.
         if self.find(FIELDS["document"]) in (None, self.find(names["document"])):
             with contextlib.nullcontext() if "document" in needs else contextlib.suppress(HsaError):
@@ -187,10 +199,17 @@ class Record:
         return self.value(names)
 
     def _documents(self) -> list[groups.Document]:
-        items = self.structure("documents")
-        if isinstance(items, str) and not items.lstrip().startswith("["):  # a column of single documents
+        items = self._list("documents")
+        if isinstance(items, str):  # a column of single documents
             items = [items]
         return groups.documents([] if items is None else items, self.where)
+
+    def _list(self, name: str) -> Any:
+        """As `structure`. A list as Python prints it must not pass for one text."""
+        items = self.structure(name)
+        if isinstance(items, str) and re.fullmatch(r"""\[\s*[{'"].*[}'"]\s*\]""", items.strip(), re.DOTALL):
+            raise HsaError(f"{self.where}: the list in {name!r} is not JSON; write the cell with json.dumps")
+        return items
 
     def _paragraphs(self, names: Sequence[str]) -> tuple[Span, ...] | None:
         """A list under another name may be one of sentences, unless there are sections to say otherwise."""

@@ -11,11 +11,14 @@ from hsa_jax.errors import HsaError
 from hsa_jax.records import Example, Member
 
 SEPARATOR = "\n\n"
+# As in "6: Weak accept", "6 (good)" and "6/10"; but not "6-7" or "6,5".
 _LABELLED_NUMBER = re.compile(
-    r"\s*([-+]?\d+(?:\.\d+)?)\s*(?::.*|\s[^\W\d][^\d]*)?", re.DOTALL
-)  # "6: Weak accept"
+    r"\s*([-+]?\d+(?:\.\d+)?)\s*(?:/\s*\d+\s*|[:=(].*|[-–\s]\s*[^\W\d].*)?", re.DOTALL
+)
 _NO_NUMBER = ("", "n/a", "na", "nan", "none", "null")
-_REJECTED = re.compile(r"reject|declin|withdr|workshop track|not accept|unaccept|^(?:no|false|0|0\.0)$")
+_REJECTED = re.compile(
+    r"reject|declin|withdr|invite.*workshop|workshop track|(?:\bnot\b.*|non-?|un)accept|^(?:no|false|0|0\.0)$"
+)
 _ACCEPTED = re.compile(r"accept|poster|spotlight|\boral\b|^(?:yes|true|1|1\.0)$")
 
 

@@ -87,6 +87,7 @@ class ThreeReviewFeaturizer(PlainFeaturizer):
     A review that is too long keeps its start, which says what the paper is, and its end, which judges it.
     """
 
+    labelled: bool = True
     sources: ClassVar[int] = 3
 
     def read(self, example: Example) -> Reading:
@@ -104,5 +105,7 @@ class ThreeReviewFeaturizer(PlainFeaturizer):
                 tokens += [*kept, STOP]
                 read += len(kept) - (len(ids) > room)
             source[: len(tokens), k] = tokens
-        arrays = {"source": source[source.any(-1)].ravel(), "labels": label(example)}
+        arrays = {"source": source[source.any(-1)].ravel()} | (
+            {"labels": label(example)} if self.labelled else {}
+        )
         return Reading(arrays, read / sum(map(len, reviews)))

@@ -64,7 +64,7 @@ def evaluate_decisions(predictions: Sequence[Prediction], examples: Sequence[Exa
             [verdict == (not ours) for verdict, ours in zip(stated, predicted, strict=True)]
         ),
     }
-    if min(true.sum(), (~true).sum()) >= _FEWEST_TO_READ:
+    if min(true.sum(), (~true).sum()) >= _FEWEST_TO_READ and all(e.summary.strip() for e in examples):
         references, labels = [example.summary for example in examples], true.tolist()
         heard = read_decisions([prediction.summary for prediction in predictions], references, labels)
         agreement["text_agrees"] = _percent(heard == predicted)

@@ -21,6 +21,10 @@ from hsa_jax.records import Example, Prediction
 log = logging.getLogger(__name__)
 
 
+def has_references(examples: Sequence[Example]) -> bool:
+    return any(example.summary.strip() for example in examples)
+
+
 def require_references(examples: Sequence[Example]) -> None:
     """Scoring only the records that have one would hide a smaller test set."""
     if missing := [example.id for example in examples if not example.summary.strip()]:
@@ -80,6 +84,9 @@ def evaluate(
 ) -> dict[str, Any]:
     if any(prediction.sections for prediction in predictions):
         return sections.evaluate_sections(predictions, examples, baselines)
+    decided = decisions.evaluate_decisions(predictions, examples)
+    if decided and not has_references(examples):
+        return decided | {"count": len(examples), "settings": {}}
     scores = pair_scores(predictions, examples)
     result: dict[str, Any] = _rounded(dict(zip(rouge.NAMES, scores.mean(0).tolist(), strict=True)))
 
@@ -95,7 +102,6 @@ def evaluate(
         "errors": len(examples) - len(answered),
         "intervals": dict(zip(rouge.NAMES, bootstrap.interval(scores).round(2).tolist(), strict=True)),
     }
-    decided = decisions.evaluate_decisions(predictions, examples)
     result["intervals"] |= decided.pop("intervals", {})
     result |= decided
     if baselines:
@@ -114,6 +120,8 @@ def scoring_settings(examples: Sequence[Example]) -> dict[str, Any]:
     }
     if others := sum(not rouge.is_latin(example.summary) for example in examples):
         settings["tokenizer"] += f"; Unicode words, unstemmed, for {others} non-Latin references"
+    if any(example.prose for example in examples):
+        settings["rougeLsum"] = "references are split into sentences, and not only at line breaks"
     if any(example.alternatives for example in examples):
         settings["references"] = "the mean over each record's"
     return settings

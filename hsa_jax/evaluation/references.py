@@ -12,8 +12,8 @@ Scorer = Callable[[Sequence[str], Sequence[str]], Float[np.ndarray, "N D"]]
 
 
 def by_sentence(example: Example) -> Sequence[str]:
-    """With a sentence a line, as Lsum needs. An article's are so already; a group's are prose."""
-    if not example.members:
+    """With a sentence a line, as Lsum needs."""
+    if not example.prose:
         return example.references
     return ["\n".join(sentence_texts(text, sentence_spans(text))) for text in example.references]
 

@@ -10,6 +10,8 @@ from hsa_jax.text.vocabulary import Vocabulary
 
 
 def build(config: ConfigDict, vocabulary: Vocabulary) -> System:
-    featurizer = ThreeReviewFeaturizer(vocabulary, config.data.max_tokens, config.data.max_summary)
+    featurizer = ThreeReviewFeaturizer(
+        vocabulary, config.data.max_tokens, config.data.max_summary, labelled=False
+    )
     task = Write(Simple, config, featurizer)
     return System(task.predict, {"likelihood": task}, task.likelihood, groups=True)

@@ -5,13 +5,15 @@ import re
 from hsa_jax.text.sentences import sentence_spans, sentence_texts
 
 _FOR = (
-    r"accept(?:ed|ance|ing|able)?\b|(?:for|recommend|merits?|warrants?) publication|be published"
-    r"|as an? (?:poster|oral|spotlight)"
+    r"accept(?:ed|ance|ing|able for)?\b(?! (?:rate|ratio|probab|step))|be published"
+    r"|(?:for|recommend|merits?|warrants?) publication|as an? (?:poster|oral|spotlight)"
+    r"|(?:above|meets?|reach(?:es)?) the (?:\w+ )?bar\b"
 )
 _AGAINST = (
     r"reject(?:ed|ion|ing)?\b(?! (?:sampl|rate|option))|re-?submi(?:t|ssion)|not (?:\w+ )?ready"
-    r"|(?:below|meet|reach) the (?:\w+ )?bar"
+    r"|below the (?:\w+ )?bar\b"
 )
+_NO_GROUND = re.compile(r"\bno (?:\w+ )?(?:reason|ground|obstacle|objection)s?\b", re.IGNORECASE)
 _VERDICT = re.compile(rf"(?<!widely )(?<!commonly )\b(?:(?P<against>{_AGAINST})|{_FOR})", re.IGNORECASE)
 _DENIAL = re.compile(
     r"\b(?:not|cannot|no|none|unable|below|before|against|short|insufficient)\b|n't", re.IGNORECASE
@@ -28,9 +30,14 @@ def without_verdicts(text: str) -> str:
 
 
 def stated_verdict(text: str) -> bool | None:
-    """Whether the last verdict in the text is to accept; None if there is none."""
+    """Whether the last sentence with a verdict is for accepting; None if there is none."""
     for sentence in reversed(_sentences(text)):
-        for verdict in reversed(list(_VERDICT.finditer(sentence))):
+        # What is recommended outweighs what is reported.
+        if verdict := _VERDICT.search(sentence, max(sentence.find("recommend"), 0)) or _VERDICT.search(
+            sentence
+        ):
             clause = _CLAUSE.split(sentence[: verdict.start()])[-1]
+            if ground := _NO_GROUND.search(clause):
+                return bool(verdict["against"]) or ground[0].rstrip("s").endswith(("obstacle", "objection"))
             return not (verdict["against"] or _DENIAL.search(clause))
     return None

@@ -9,26 +9,27 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
-from hsa_jax.data.fields import Record
+from hsa_jax.data.fields import FIELDS, Record
 from hsa_jax.errors import HsaError
 
 Note = Mapping[str, Any]
 
 _KINDS = {  # by how an invitation ends
-    "meta": re.compile(r"meta_?review\d*$|decision$|acceptance$", re.IGNORECASE),
+    "meta": re.compile(r"(?:^|/)(?:meta_?review\d*|(?:\w+_)?decision|acceptance)$", re.IGNORECASE),
     "review": re.compile(r"(?:official[_/]|/)review\d*$", re.IGNORECASE),
 }
 _RATINGS = ("rating", "recommendation", "overall_recommendation", "overall_rating", "overall_assessment")
 # Every venue has its own form, so a review's text is whatever is left of it.
-_NOT_TEXT = re.compile(r"title|rating|recommendation|confidence|experience|assessment|code_of|ethic|flag_")
-_CHOICE = re.compile(r"\s*(?:\d+(?:\.\d+)?(?::[^\n]*| [\w ]{1,20})?|yes|no|n/a)\.?\s*", re.IGNORECASE)
+_NOT_TEXT = re.compile(r"title$|experience_assessment|review_assessment|code_of_|flag_")
+_SCORE = re.compile(r"rating|recommendation|confidence|assessment")
+_CHOICE = re.compile(r"\s*(?:\d+(?:\.\d+)?(?:\s*[:=][^\n]*| [\w ]{1,20})?|yes|no|n/a)\.?\s*", re.IGNORECASE)
 
 
 def regrouped(records: Iterable[Record]) -> Iterator[Record]:
     """Other records pass as they are. Notes are held to the end, since a paper's can lie anywhere."""
     records = iter(records)
     for first in records:
-        if not _notes(first.fields):
+        if first.find(FIELDS["document"]) or not _notes(first.fields):
             yield from map(_from_spider, itertools.chain([first], records))
             return
         forums: dict[str, dict[Any, Note]] = defaultdict(dict)
@@ -71,7 +72,7 @@ def _group(notes: list[Note]) -> dict[str, Any]:
 def _from_spider(record: Record) -> Record:
     """One paper, as openreview_spider saves it."""
     paper, replies, meta = (record.fields.get(name) for name in ("paper", "review", "meta"))
-    if not (isinstance(paper, Mapping) and isinstance(replies, Mapping)):
+    if not (isinstance(paper, Mapping) and isinstance(replies, Mapping)) or record.find(FIELDS["document"]):
         return record
     reviews = [r for r in replies.values() if isinstance(r, Mapping) and r.get("type") == "review"]
     forum = {"id": reviews[0].get("replyto")} if reviews else {}
@@ -107,8 +108,10 @@ def _choice(value: Any) -> Any:
 
 
 def _text(content: Note) -> str:
+    def is_prose(name: str, value: str) -> bool:
+        a_score = _SCORE.search(name) and len(value.split()) <= 5
+        return not (a_score or _NOT_TEXT.search(name) or _CHOICE.fullmatch(value))
+
     return "\n\n".join(
-        value.strip()
-        for name, value in content.items()
-        if isinstance(value, str) and not _NOT_TEXT.search(name.lower()) and not _CHOICE.fullmatch(value)
+        v.strip() for name, v in content.items() if isinstance(v, str) and is_prose(name.lower(), v)
     )
