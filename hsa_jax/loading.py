@@ -41,7 +41,7 @@ def load(model: Location = BUNDLED, stage: str | None = None, step: int | None =
     from hsa_jax.training.folders import Run
 
     run = Run.from_plain(*found[0])
-    return Summarizer(systems.build(run.config, run.vocabulary), sharding.replicate(found[1]), run.decoding)
+    return Summarizer(systems.build(run.config, run.vocabulary), sharding.move(found[1]), run.decoding)
 
 
 def _read(model: Location, stage: str | None, step: int | None) -> tuple[tuple[Any, ...], Params] | None:

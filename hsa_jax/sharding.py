@@ -39,6 +39,23 @@ def replicate(tree: Tree, over: Mesh | None = None) -> Tree:
     return jax.tree.map(lambda x: jax.make_array_from_callback(x.shape, place, lambda _: np.array(x)), tree)
 
 
+def move(weights: dict[Any, Any]) -> dict[Any, Any]:
+    """As `replicate`, for weights that will only be read, and in place: each host array is freed in turn.
+
+    CPU devices share one copy.
+    """
+    for name, array in weights.items():
+        if isinstance(array, dict):
+            move(array)
+            continue
+        first, *others = mesh().local_devices
+        placed = jax.device_put(array, first).block_until_ready()
+        source = np.asarray(placed) if first.platform == "cpu" else placed
+        copies = [placed, *(jax.device_put(source, device) for device in others)]
+        weights[name] = jax.make_array_from_single_device_arrays(array.shape, replicated(), copies)
+    return weights
+
+
 def local(tree: Tree) -> Tree:
     """Replicated arrays, on this process's devices alone."""
     return tree if cluster.place.size == 1 else replicate(jax.device_get(tree))

@@ -32,7 +32,7 @@ class Style(NamedTuple):
 
 
 class Projected(NamedTuple):
-    keys: Float[Array, "B heads T D"]
+    keys: Float[Array, "B heads D T"]  # so that neither product transposes a cache
     values: Float[Array, "B heads T D"]
 
 
@@ -81,14 +81,14 @@ class Attention(nnx.Module):
         self.mix = Dense(inner, style.width, compute, rngs, bias=not style.t5)
 
     def project(self, x: Float[Array, "B T D"]) -> Projected:
-        return Projected(self._by_head(self.key(x)), self._by_head(self.value(x)))
+        return Projected(self._by_head(self.key(x)).swapaxes(2, 3), self._by_head(self.value(x)))
 
     def __call__(
         self, x: Float[Array, "N U D"], projected: Projected, bias: Float[Array, "B heads U T"]
     ) -> Float[Array, "N U D"]:
         """N can be a multiple of B: an example's sequences then share its keys and values."""
         queries = self._by_head(self.query(x.reshape(len(projected.keys), -1, x.shape[-1])) * self.scale)
-        scores = self.compute.einsum("bhud,bhtd->bhut", queries, projected.keys) + bias
+        scores = self.compute.einsum("bhud,bhdt->bhut", queries, projected.keys) + bias
         weights = jnp.exp(scores - lax.stop_gradient(scores.max(-1, keepdims=True)))
         # Dividing after the product touches D values for each query, and not T.
         mixed = self.compute.einsum("bhut,bhtd->bhud", weights, projected.values)
@@ -139,8 +139,8 @@ class Block(nnx.Module):
         read = self._before(self.attention_norm, x)
         own = self.attention.project(read)
         if cache is not None:
-            place = functools.partial(lax.dynamic_update_slice_in_dim, start_index=cache[1], axis=2)
-            own = jax.tree.map(place, cache[0], own)
+            (keys, values), place = cache[0], lax.dynamic_update_slice_in_dim
+            own = Projected(place(keys, own.keys, cache[1], 3), place(values, own.values, cache[1], 2))
         x = self._after(self.attention_norm, x + drop(self.attention(read, own, bias), "self"))
 
         shape = x.shape

@@ -54,7 +54,7 @@ class Cached:
         network, rows = self.network, len(encoded.delta)
         a, matrix = network.architecture, network.matrix.astype(network.compute.dtype)
         empty = jnp.zeros((rows, a.heads, self.max_length * self.width, a.head_width))
-        caches = [Projected(empty, empty)] * a.decoder_layers
+        caches = [Projected(empty.swapaxes(2, 3), empty)] * a.decoder_layers
         state = State(jnp.zeros((rows, 1, self.max_length), jnp.int32), Shared((jnp.array(0), caches)))
         return Memory(encoded, matrix, network.decoder.position_bias(self.max_length)), state
 
