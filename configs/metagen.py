@@ -2,7 +2,7 @@
 
 hsa --config metagen:cpu --workdir DIR --config.data.train=PATHS --config.data.validation=PATHS
 
-`:cpu` downloads T5-small, and takes under an hour on two cores; docs/results.md has its scores. The paper's
+`:cpu` downloads T5-small, and takes about twenty minutes on two cores; docs/results.md has its scores. The paper's
 settings are not known, so there is no `:paper`.
 """
 
@@ -31,7 +31,6 @@ BASE = {
         },
         "likelihood": {"steps": 2000, "train": {"validation_size": 200}},
         "self_critical": {
-            "steps": 600,
             "reward": "1.5*rouge1 + rouge2 + 0.5*rougeL - 0.5*repetition - 0.05*unfinished",
             "train": {"validation_size": 200},
         },
@@ -43,10 +42,7 @@ VARIANTS: dict[str, dict[str, Any]] = {
     "cpu": {
         "data": {"max_tokens": 320},
         "model": {"generator": T5_SMALL},
-        "stages": {
-            "likelihood": {"steps": 380, "train": {"validation_size": 96}},
-            "self_critical": {"steps": 100, "train": {"validation_size": 96}},
-        },
+        "stages": {"likelihood": {"steps": 380, "train": {"validation_size": 96}}},
     },
     "tiny": {
         **TINY_GENERATOR,

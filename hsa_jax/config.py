@@ -295,7 +295,6 @@ CHOICES = {
     "stages.*.baseline": ("greedy", "mean"),
     "train.schedule": ("cosine", "constant"),
     "model.encoder": ("mean", "cnn"),
-    "model.blocking": ("words", "tokens"),
     "model.pooling": ("mean", "opening", "cls"),
 }
 _Range = tuple[str, Callable[[float], bool]]

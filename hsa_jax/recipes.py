@@ -12,7 +12,7 @@ REVIEWS = {"train": "demo:reviews-train", "validation": "demo:reviews-validation
 # Fine-tuning a T5 or a BART.
 GENERATOR = {
     "data": {"max_tokens": 512, "max_summary": 128},
-    "model": {"generator": T5_SMALL, "dropout": 0.0, "freeze_embedding": True, "blocking": "words"},
+    "model": {"generator": T5_SMALL, "dropout": 0.0, "freeze_embedding": True},
     "train": {
         "batch_size": 16,
         "learning_rate": 5e-4,

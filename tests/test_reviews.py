@@ -74,8 +74,9 @@ def test_a_record_with_a_text_is_not_taken_for_a_note(jsonl):
 def test_a_list_in_a_cell_must_be_json(field):
     cells = {"documents": '["a", "b"]', "summaries": '["c", "d"]'}
     assert Record(cells, "here").example(0) == group("a", "b", summaries=["c", "d"])
-    with pytest.raises(HsaError, match="is not JSON"):
-        Record(cells | {field: "['a', 'b']"}, "here").example(0, needs=("document", "summary"))
+    for faulty in ("['a', 'b']", '["a", "b'):
+        with pytest.raises(HsaError, match="is not JSON"):
+            Record(cells | {field: faulty}, "here").example(0, needs=("document", "summary"))
 
 
 def test_decisions_are_scored_without_references(trained, hsa, jsonl, tmp_path):

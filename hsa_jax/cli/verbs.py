@@ -19,7 +19,7 @@ from hsa_jax.cli.summarizing import summarize
 from hsa_jax.data.readers import Corpus
 from hsa_jax.errors import HsaError
 from hsa_jax.evaluation import adl, comparison, decisions, extras
-from hsa_jax.evaluation.evaluator import evaluate, has_references, readability_scores, require_references
+from hsa_jax.evaluation.evaluator import evaluate, has_only_decisions, readability_scores, require_references
 from hsa_jax.evaluation.matching import match, read_predictions
 from hsa_jax.evaluation.sections import require_sections
 from hsa_jax.loading import export, load, locate
@@ -77,9 +77,7 @@ def run_eval(args: Namespace) -> None:
     needs = ("document",) if segments or model.system.decide else ("document", "summary")
     corpus = Corpus(args.input, args.document_field, args.summary_field, needs)
     examples = list(cluster.stream_from_leader(corpus, 1024))
-    decisions_alone = (model.system.decide and not (args.metrics or has_references(examples))) and any(
-        example.decision is not None for example in examples
-    )
+    decisions_alone = not args.metrics and model.system.decide and has_only_decisions(examples)
     if not decisions_alone:
         cluster.from_leader(lambda: (require_sections if segments else require_references)(examples))
     with output(args, corpus) as file:

@@ -21,8 +21,8 @@ from hsa_jax.records import Example, Prediction
 log = logging.getLogger(__name__)
 
 
-def has_references(examples: Sequence[Example]) -> bool:
-    return any(example.summary.strip() for example in examples)
+def has_only_decisions(examples: Sequence[Example]) -> bool:
+    return any(e.decision is not None for e in examples) and not any(e.summary.strip() for e in examples)
 
 
 def require_references(examples: Sequence[Example]) -> None:
@@ -85,7 +85,7 @@ def evaluate(
     if any(prediction.sections for prediction in predictions):
         return sections.evaluate_sections(predictions, examples, baselines)
     decided = decisions.evaluate_decisions(predictions, examples)
-    if decided and not has_references(examples):
+    if decided and has_only_decisions(examples):
         return decided | {"count": len(examples), "settings": {}}
     scores = pair_scores(predictions, examples)
     result: dict[str, Any] = _rounded(dict(zip(rouge.NAMES, scores.mean(0).tolist(), strict=True)))

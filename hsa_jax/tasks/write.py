@@ -68,9 +68,9 @@ class Write(NetworkTask):
         return Cached(self.bind(jax.tree.map_with_path(rounded, params)), max_length, width)
 
     def rules(self, min_length: int, max_length: int, block_trigrams: bool) -> Rules:
-        """A checkpoint as it was published blocks trigrams of tokens."""
-        a, by_word = self.architecture, self.config.model.get("blocking") != "tokens"
-        starts = np.array(self.vocabulary.starts_word) if by_word else np.ones(1, bool)
+        """A pretrained model blocks trigrams of tokens, as it does in `transformers`."""
+        a = self.architecture
+        starts = np.ones(1, bool) if a.shift else np.array(self.vocabulary.starts_word)
         opening = None if a.opening is None else a.opening + a.shift
         return Rules(starts, min_length, max_length, block_trigrams, opening, a.closes)
 

@@ -27,7 +27,6 @@ class Published(ModelFolder):
             decoding |= {name: min(decoding[name], positions) for name in ("min_length", "max_length")}
         fields = {f"decoding.{name}": value for name, value in decoding.items()} | {
             "model.generator": self.name,
-            "model.blocking": "tokens",
             "compute.dtype": "float32",
             "data.max_tokens": positions,
             "data.max_summary": decoding["max_length"],

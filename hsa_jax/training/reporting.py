@@ -72,7 +72,8 @@ class Reporter:
         if means:
             means["loss"] = sum(weight * means.get(name, 0) for name, weight in self._weights.items())
             shown = "reward" if "reward" in means else "loss"  # a policy-gradient loss hovers around 0
-            self._bar.set_postfix_str(f"{shown} {means[shown]:.3f}, {speed:.0f} examples/s", refresh=False)
+            rate = f"{speed:.{0 if speed >= 10 else 1}f} examples/s"
+            self._bar.set_postfix_str(f"{shown} {means[shown]:.3f}, {rate}", refresh=False)
         self._write("train", step, {**means, "examples_per_second": speed, **extra})
         self._reset()
 
