@@ -2,8 +2,8 @@
 
 hsa --config metagen:cpu --workdir DIR --config.data.train=PATHS --config.data.validation=PATHS
 
-`:cpu` downloads T5-small, and takes about twenty minutes on two cores; docs/results.md has its scores. The paper's
-settings are not known, so there is no `:paper`.
+`:cpu` downloads T5-small, and takes about twenty minutes on two cores; docs/results.md has its scores. The
+paper's settings are not known, so there is no `:paper`.
 """
 
 from typing import Any

@@ -100,8 +100,8 @@ def locate(model: Location) -> ModelFolder | None:
         path = Path(__file__).with_name(BUNDLED)
     if not (path.is_dir() or _on_hub(str(model))):
         raise HsaError(
-            f"no such folder: {model}; a model is a workdir, an export, a T5 or BART (as a folder, or hf:NAME "
-            f"on the hub), or one of {', '.join(_NAMES)}"
+            f"no such folder: {model}; a model is a workdir, an export, a T5 or BART (as a folder, or "
+            f"hf:NAME on the hub), or one of {', '.join(_NAMES)}"
         )
 
     runtime.configure()  # before the imports below bring JAX in

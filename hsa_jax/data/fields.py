@@ -205,7 +205,7 @@ class Record:
         return groups.documents([] if items is None else items, self.where)
 
     def _list(self, name: str) -> Any:
-        """As `structure`. A list that was cut short, or is as Python prints it, must not pass for one text."""
+        """As `structure`. A list that is cut short, or as Python prints it, must not pass for one text."""
         items = self.structure(name)
         if isinstance(items, str) and re.match(r"""\s*\[\s*[{'"]""", items):
             raise HsaError(f"{self.where}: the list in {name!r} is not JSON; write the cell with json.dumps")
