@@ -1,7 +1,6 @@
 """`hsa summarize`, and the bundled model."""
 
 import io
-import json
 import sys
 from pathlib import Path
 
@@ -10,6 +9,7 @@ import pytest
 import hsa_jax
 from hsa_jax import Example, HsaError
 from hsa_jax.data.demo import records
+from hsa_jax.training.exports import Export
 
 LEAD = "A storm cut power to 40,000 homes in the north of the island on Monday, the energy ministry said."
 ARTICLE = f"""Storm Hits Island
@@ -41,10 +41,7 @@ def test_the_bundled_model_picks_the_news(hsa, article):
 def test_the_bundled_model_is_small_and_has_its_config():
     folder = Path(hsa_jax.__file__).with_name("bundled")
     assert sum(path.stat().st_size for path in folder.iterdir()) <= 8_000_000
-    saved, config = (
-        json.loads((folder / "model.json").read_text())["config"],
-        hsa_jax.load_config("hssas:bundled"),
-    )
+    saved, config = Export(folder).read().config.to_dict(), hsa_jax.load_config("hssas:bundled")
     assert all(saved[part] == config[part].to_dict() for part in ("model", "vocabulary", "stages"))
 
 

@@ -113,7 +113,7 @@ def _record(fields: Any, where: str, place: str) -> Record:
     record = Record(fields, where)
     if "doc" in fields and record.find(FIELDS["document"]) is None:  # SummaRuNNer's
         for theirs, ours in (("doc", FIELDS["document"]), ("summaries", FIELDS["summary"]), ("name", ["id"])):
-            if isinstance(fields.get(theirs), str) and record.find(ours) is None:
+            if isinstance(fields.get(theirs), str) and record.find([*ours]) is None:
                 fields[ours[0]] = fields[theirs]
     if (
         isinstance(full := fields.get("full"), dict)
