@@ -29,7 +29,11 @@ _SILENCE_SECONDS, _GOODBYE_SECONDS = 40, 5  # after which a process counts as de
 # What a message may hold besides Python's plain values, so that none can run code.
 _CLASSES = {
     "hsa_jax.errors": {"SharedError"},
-    "hsa_jax.records": {"Example", "Prediction", "Section", "Member", "Passage"},
+    "hsa_jax.records": {
+        *("Example", "Prediction", "Section", "Member", "Passage"),
+        *("Relation", "Labelled", "Opinion"),
+    },
+    "hsa_jax.text.kit": {"Kit"},
     "hsa_jax.text.pretrained": {"PretrainedVocabulary", "GeneratorVocabulary"},
     "hsa_jax.text.vocabulary": {"WordVocabulary", "FoldedVocabulary", "SubwordVocabulary"},
     "hsa_jax.training.checkpoints": {"Progress"},

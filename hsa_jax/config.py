@@ -13,7 +13,7 @@ from ml_collections import ConfigDict
 from ml_collections.config_dict import placeholder
 
 from hsa_jax.errors import HsaError, unknown
-from hsa_jax.records import DECISION_NAMES, ROUGE_NAMES, SEGMENTATION_NAMES, Decoding
+from hsa_jax.records import DECISION_NAMES, PART_NAMES, ROUGE_NAMES, SEGMENTATION_NAMES, Decoding
 
 _PACKAGE = Path(__file__).parent
 # configs/ is inside the package once installed, and beside it in a checkout.
@@ -218,9 +218,23 @@ def segments(config: ConfigDict) -> bool:
     return "max_paragraphs" in config.data
 
 
+def pipelined(config: ConfigDict) -> bool:
+    """Whether each stage trains a part of its own, on data of its own."""
+    return any("data" in stage for stage in config.stages.values())
+
+
+def stage_data(config: ConfigDict, stage: str) -> ConfigDict:
+    """The `data` section as a pipeline's stage has it. Training data of its own replaces all of the run's."""
+    data, own = copy.deepcopy(config.data), config.stages[stage].data
+    if own.train:
+        data.update(dict.fromkeys(("validation", "limit", "document_field", "summary_field")))
+    data.update({name: value for name, value in own.items() if value is not None})
+    return data
+
+
 def decides(config: ConfigDict) -> bool:
     """Whether the model learns to accept or reject."""
-    return "decision" in config.stages or "decision_weight" in config.model
+    return ("decision" in config.stages and not pipelined(config)) or "decision_weight" in config.model
 
 
 def flatten(tree: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
@@ -305,12 +319,18 @@ _RANGES: dict[str, _Range] = {
         ("at least 0 and below 1", lambda value: 0 <= value < 1),
     ),
     **dict.fromkeys(
-        ("model.scheduled_sampling", "stages.*.gamma"), ("from 0 to 1", lambda value: 0 <= value <= 1)
+        (
+            *("model.scheduled_sampling", "stages.*.gamma"),
+            *("model.merge", "model.support", "model.salient", "model.cut", "model.copied"),
+        ),
+        ("from 0 to 1", lambda value: 0 <= value <= 1),
     ),
     **dict.fromkeys(
         (
             "model.continuation",
             "model.projection",
+            "model.clusters",
+            "model.likeness",
             "model.extraction_weight",
             "model.decision_weight",
             "train.weight_decay",
@@ -332,7 +352,7 @@ def check(config: ConfigDict) -> None:
     """Refuses values that cannot work, before any time is spent. A number is positive unless listed above."""
     Decoding(**config.decoding)
     scores = SEGMENTATION_NAMES if segments(config) else ROUGE_NAMES + DECISION_NAMES * decides(config)
-    choices = CHOICES | {"train.best_by": scores}
+    choices = CHOICES | {"train.best_by": PART_NAMES if pipelined(config) else scores}
     for field, value in flatten(config.to_dict()):
         name = general_name(field)
         if name in choices and value not in choices[name]:
@@ -351,7 +371,9 @@ def check(config: ConfigDict) -> None:
     if config.model.get("output_size") and config.vocabulary.kind == "subwords":
         raise HsaError("model.output_size needs vocabulary.kind=words, which is in order of frequency")
     data = config.data
-    if not data.train:
+    if pipelined(config) and not config.model.pretrained:
+        raise HsaError("model.pretrained must name an encoder")
+    if not (data.train or pipelined(config)):
         raise HsaError("no training data: give --config.data.train=PATHS")
     if config.init_from and config.vocabulary.file:
         raise HsaError("give init_from or vocabulary.file, not both: each sets the vocabulary")

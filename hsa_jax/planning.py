@@ -1,7 +1,7 @@
 """All that comes before a run's first step: its data, its vocabulary, and the stages left to train."""
 
 import logging
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import ExitStack
 from pathlib import Path
 from typing import TypeVar
@@ -10,7 +10,7 @@ import numpy as np
 from ml_collections import ConfigDict
 
 from hsa_jax import buckets, systems
-from hsa_jax.config import decides, segments, stage_settings, stage_steps
+from hsa_jax.config import decides, pipelined, segments, stage_settings, stage_steps
 from hsa_jax.data.cache import build_vocabulary, prepare
 from hsa_jax.data.encoders import read_encoder
 from hsa_jax.data.formats.see import read_word_counts
@@ -20,7 +20,7 @@ from hsa_jax.data.readers import Corpus
 from hsa_jax.errors import HsaError
 from hsa_jax.files import digest
 from hsa_jax.loading import trained_folder
-from hsa_jax.protocols import System, Task
+from hsa_jax.protocols import System
 from hsa_jax.records import Example
 from hsa_jax.text.vocabulary import VOCABULARIES, Vocabulary
 from hsa_jax.training.folders import Run
@@ -33,25 +33,27 @@ Item = TypeVar("Item")
 
 def plan(config: ConfigDict, workdir: Workdir, held: ExitStack) -> tuple[Run, dict[str, str], list[Example]]:
     """The run; the cache key of each stage's data; the validation examples. `held` gets the lock."""
-    training, validation = _corpora(config)
+    training, validation = corpora(config.data, "sections" if segments(config) else "summary")
     files = {"data.vectors": config.data.vectors, "vocabulary.file": config.vocabulary.file}
     fingerprints = {"data.train": training.fingerprint(), "data.validation": validation.fingerprint()} | {
         field: digest(buckets.local(path)) if path else None for field, path in files.items()
     }
 
     held.enter_context(workdir.claim())
-    earlier = workdir.read() if workdir.begun else None
-    if earlier and (differences := earlier.differences(config, fingerprints, workdir.begun)):
-        raise HsaError(f"the workdir holds a different run: {'; '.join(differences)}. Use another workdir")
+    earlier = resumed(config, workdir, fingerprints)
     size = max(stage_settings(config, name).validation_size for name in config.stages)
-    examples = _validation_examples(validation, size)
+    examples = validation_examples(validation, size)
     if decides(config):
         _require_decisions(training, training.paths)
         _require_decisions(examples, validation.paths)
     vocabulary = earlier.vocabulary if earlier else _vocabulary(config, training)
 
     system = systems.build(config, vocabulary)
-    tasks = _tasks_to_train(config, system, workdir)
+    tasks = {name: system.stages[name] for name in stages_to_train(config, system, workdir)}
+    if (first := next(iter(system.stages))) not in tasks and not (workdir.begun or config.init_from):
+        raise HsaError(
+            f"stage {next(iter(tasks))} refines a trained model: give stage {first} steps, or init_from"
+        )
     for task in tasks.values():
         task.check()
     keys = {
@@ -65,13 +67,22 @@ def plan(config: ConfigDict, workdir: Workdir, held: ExitStack) -> tuple[Run, di
     return run, keys, examples
 
 
-def _corpora(config: ConfigDict) -> tuple[Corpus, Corpus]:
-    data, needs = config.data, ("document",) if segments(config) else ("document", "summary")
-    training = Corpus(data.train, data.document_field, data.summary_field, needs, data.limit)
+def resumed(config: ConfigDict, workdir: Workdir, fingerprints: Mapping[str, str | None]) -> Run | None:
+    """The run that has begun in the workdir, which must be this one."""
+    earlier = workdir.read() if workdir.begun else None
+    if earlier and (differences := earlier.differences(config, fingerprints, workdir.begun)):
+        raise HsaError(f"the workdir holds a different run: {'; '.join(differences)}. Use another workdir")
+    return earlier
+
+
+def corpora(data: ConfigDict, target: str) -> tuple[Corpus, Corpus]:
+    """For training and for validation."""
+    needs = ("document", "summary") if target == "summary" else ("document",)
+    training = Corpus(data.train, data.document_field, data.summary_field, needs, data.limit, target)
     if training.synthetic:
         log.info("The training data is the synthetic demo corpus.")
     if data.validation:
-        return training, Corpus(data.validation, data.document_field, data.summary_field, needs)
+        return training, Corpus(data.validation, data.document_field, data.summary_field, needs, None, target)
     kept, held = training.hold_out()
     log.info(
         "No validation data was given, so %s of the %s training examples are held out.",
@@ -81,24 +92,19 @@ def _corpora(config: ConfigDict) -> tuple[Corpus, Corpus]:
     return kept, held
 
 
-def _tasks_to_train(config: ConfigDict, system: System, workdir: Workdir) -> dict[str, Task]:
+def stages_to_train(config: ConfigDict, system: System, workdir: Workdir) -> list[str]:
     """The stages that are on, from the last that has begun: training earlier ones would not change it."""
-    names, begun = list(system.stages), workdir.begun
+    names, begun = list(system.objectives), workdir.begun
     first = max((names.index(name) for name in begun if name in names), default=0)
     for name in names[:first]:
         if name in begun:
             log.info("Stage %s is closed, since %s has started from it.", name, names[first])
-    tasks = {name: system.stages[name] for name in names[first:] if stage_steps(config, name)}
-    if not tasks:
+    if not (left := [name for name in names[first:] if stage_steps(config, name)]):
         raise HsaError(
             f"{workdir.path} has begun stage {names[first]}, which now has 0 steps. "
             "To use the weights from before it, give --stage when you predict"
         )
-    if names[0] not in tasks and not (begun or config.init_from):
-        raise HsaError(
-            f"stage {next(iter(tasks))} refines a trained model: give stage {names[0]} steps, or init_from"
-        )
-    return tasks
+    return left
 
 
 def evenly_spread(items: Sequence[Item], most: int) -> list[Item]:
@@ -112,7 +118,7 @@ def _require_decisions(examples: Iterable[Example], paths: str) -> None:
         )
 
 
-def _validation_examples(corpus: Corpus, size: int) -> list[Example]:
+def validation_examples(corpus: Corpus, size: int) -> list[Example]:
     """At most `size` usable examples, evenly spread, since files are often sorted by source or date."""
     usable = np.array([corpus.is_usable(example) for example in corpus])
     if not usable.any():
@@ -136,6 +142,10 @@ def _min_length(examples: Sequence[Example], vocabulary: Vocabulary) -> int:
 
 def _vocabulary(config: ConfigDict, training: Corpus) -> Vocabulary:
     donor = trained_folder(config.init_from).read() if config.init_from else None
+    if donor and pipelined(donor.config):
+        raise HsaError(
+            f"init_from is a pipeline ({donor.config.system}), and {config.system} has none of its parts"
+        )
     theirs, ours = (c.model.get("generator", "") for c in (donor.config if donor else config, config))
     if Path(theirs).name != Path(ours).name:
         raise HsaError(f"init_from has the generator {theirs or None}, and model.generator is {ours or None}")

@@ -13,7 +13,7 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, S
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, TypeAlias
 
-from hsa_jax.records import Decoding, Example, Explanation, Prediction
+from hsa_jax.records import Assessment, Decoding, Example, Explanation, Prediction
 
 if TYPE_CHECKING:
     import numpy as np
@@ -61,11 +61,8 @@ class Finisher(Protocol):
     def __call__(self, examples: Iterable[Arrays]) -> Iterator[Arrays]: ...
 
 
-class Task(Protocol):
+class Objective(Protocol):
     """All that the trainer knows of a model."""
-
-    @property
-    def featurizer(self) -> Featurizer: ...
 
     @property
     def weights(self) -> Mapping[str, float]:
@@ -78,6 +75,29 @@ class Task(Protocol):
 
     def loss(self, params: Params, batch: Batch, keys: Keys) -> dict[str, Average]:
         """Named (total, count) terms. Rows of padding add nothing to either."""
+
+
+class Task(Objective, Protocol):
+    """A stage that learns from the run's data, an example at a time."""
+
+    @property
+    def featurizer(self) -> Featurizer: ...
+
+
+class Part(Objective, Protocol):
+    """A stage of a pipeline. It has its own weights and data, which the `earlier` parts can help to label."""
+
+    @property
+    def target(self) -> str:
+        """What its records must have: a key of `data.readers.TARGETS`."""
+
+    def lessons(self, earlier: Params, examples: Iterable[Example]) -> Iterator[Arrays]: ...
+
+    def examiner(self, earlier: Params, examples: Sequence[Example]) -> Callable[[Params], dict[str, float]]:
+        """From the part's weights to its scores on these examples."""
+
+    def pretrained(self) -> Params:
+        """The weights that do not start at random."""
 
 
 class Shared(NamedTuple):
@@ -114,3 +134,11 @@ class System:
     # For a system that decides: the probability that each group is accepted, without writing anything.
     decide: Callable[[Params, Sequence[Example]], list[float]] | None = None
     fresh: Collection[str] = ()  # later stages that train a new part, and so have no earlier score to beat
+    parts: Mapping[str, Part] = field(default_factory=dict)  # a pipeline has these in the place of `stages`
+    controls: Collection[str] = ()  # those of `records.CONTROLS` that it follows
+    # For a system that rates: what it makes of each list of sentences.
+    assess: Callable[[Params, Sequence[Sequence[str]]], list[Assessment]] | None = None
+
+    @property
+    def objectives(self) -> Mapping[str, Objective]:
+        return self.parts or self.stages

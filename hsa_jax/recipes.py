@@ -4,13 +4,14 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from ml_collections import ConfigDict
+from ml_collections.config_dict import placeholder
 
-from hsa_jax.config import TINY, defaults, select
+from hsa_jax.config import MINILM, PRETRAINED, TINY, defaults, select
 
 T5_SMALL = "google-t5/t5-small"
 REVIEWS = {"train": "demo:reviews-train", "validation": "demo:reviews-validation"}
 # Fine-tuning a T5 or a BART.
-GENERATOR = {
+GENERATOR: dict[str, dict[str, Any]] = {
     "data": {"max_tokens": 512, "max_summary": 128},
     "model": {"generator": T5_SMALL, "dropout": 0.0, "freeze_embedding": True},
     "train": {
@@ -99,3 +100,39 @@ def transformer(
 
 def mrg(system: str, variant: str, *changes: Mapping[str, Any]) -> ConfigDict:
     return transformer(system, variant, [_MRG, *changes], select(variant, MRG_VARIANTS))
+
+
+def part(steps: int, train: Mapping[str, Any]) -> dict[str, Any]:
+    """A stage of a pipeline."""
+    paths = {"train": placeholder(str), "validation": placeholder(str), "limit": placeholder(int)}
+    return {"steps": steps, "data": paths, "train": dict(train)}
+
+
+def tiny_part(steps: int, data: str | None = None) -> dict[str, Any]:
+    """Changes to a `part`. `data` names a kind of demo data."""
+    paths = {split: f"demo:{data}-{split}" for split in ("train", "validation") if data}
+    train = {"learning_rate": 0.01, "pretrained_rate": 0.3, "buckets": {"source": 1, "target": 1}}
+    return {"steps": steps, "data": paths, "train": train}
+
+
+TAGGER = {"data": {"max_words": 96}, "model": {"pairs": 128, "tagger_dropout": 0.2}}
+TAGGING = {
+    "batch_size": 16,
+    "learning_rate": 2e-3,
+    "warmup": 0.1,
+    "best_by": "span_f1",
+    "validate_every": 200,
+    "patience": 0,
+    "buckets": {"source": 3},
+}
+COMPOSER = {"model": {**GENERATOR["model"], "generator": "google/flan-t5-base"}}
+COMPOSING = {**GENERATOR["train"], "validation_size": 24, "patience": 0}
+TOWNS = {"train": "demo:towns-train", "validation": "demo:towns-validation"}
+
+
+def pipeline(
+    system: str, variant: str, base: Sequence[Mapping[str, Any]], own: Mapping[str, Any]
+) -> ConfigDict:
+    encoder = "demo:encoder" if variant == "tiny" else MINILM
+    shared = {"model": {"pretrained": encoder}, "train": {"best_by": "log_loss", **PRETRAINED["train"]}}
+    return transformer(system, variant, [shared, *base], own)

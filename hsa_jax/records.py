@@ -3,14 +3,17 @@
 import dataclasses
 import math
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 from hsa_jax.errors import HsaError, unknown
 
 ROUGE_NAMES = ("rouge1", "rouge2", "rougeL", "rougeLsum")
 SEGMENTATION_NAMES = ("pk", "windowdiff", "boundary_f1", "tag_accuracy", "depth_accuracy")
 DECISION_NAMES = ("accuracy", "macro_f1", "log_loss")
-ERROR_RATES = ("pk", "windowdiff", "log_loss")  # lower is better
+PART_NAMES = ("log_loss", "span_f1", "mse")
+ERROR_RATES = ("pk", "windowdiff", "log_loss", "mse")  # lower is better
+POLARITIES = ("negative", "neutral", "positive")
+SPAN_FIELDS = ("opinion_spans", "proposition_spans", "aligned_spans")
 Span = tuple[int, int]  # [start, end) in characters
 
 
@@ -22,12 +25,33 @@ class Section(NamedTuple):
     title: str = ""
 
 
+class Relation(NamedTuple):
+    """Opinion words and what they are about; a predicate and its arguments; or a span and its paraphrases."""
+
+    head: Span
+    arguments: tuple[Span, ...] = ()
+    polarity: str | None = None
+    category: str | None = None
+
+
+class Labelled(NamedTuple):
+    kind: str  # one of SPAN_FIELDS
+    relations: tuple[Relation, ...]
+
+
+class Opinion(NamedTuple):
+    phrase: str  # such as "friendly staff"
+    polarity: str
+    category: str | None = None
+
+
 class Member(NamedTuple):
     """One document of a group, such as a review."""
 
     span: Span  # in the group's `document`, which has them all, with a blank line between
     rating: float | None = None
     confidence: float | None = None
+    opinions: tuple[Opinion, ...] | None = None  # if they come ready-made
 
 
 class Passage(NamedTuple):
@@ -54,6 +78,8 @@ class Example:
     alternatives: tuple[str, ...] = ()  # references after the first
     prose: bool = False  # the references do not have a sentence a line
     decision: str | float | None = None
+    aspects: tuple[tuple[str, tuple[str, ...]], ...] = ()  # references about one aspect each, by its name
+    labelled: Labelled | None = None
 
     @property
     def references(self) -> tuple[str, ...]:
@@ -70,8 +96,15 @@ class Example:
 
     def blinded(self, ratings: bool = True) -> "Example":
         """Only what a prediction may depend on."""
-        members = self.members if ratings else tuple(Member(member.span) for member in self.group)
-        return Example(self.id, self.document, members=members)
+        unrated = tuple(member._replace(rating=None, confidence=None) for member in self.group)
+        return Example(self.id, self.document, members=self.members if ratings else unrated)
+
+    def about(self, aspect: str | None) -> "Example":
+        """With the references for one aspect, which it may lack, in the place of the general ones."""
+        if aspect is None:
+            return self
+        first, *others = dict(self.aspects).get(aspect.lower()) or ("",)
+        return dataclasses.replace(self, summary=first, alternatives=tuple(others), prose=True)
 
 
 @dataclass(frozen=True)
@@ -82,20 +115,31 @@ class Prediction:
     summary: str = ""  # one sentence a line
     sentences: list[int] | None = None  # indices of the extracted sentences
     spans: list[Span] | None = None  # where those sentences, or the sections, are in the document
-    support: list[Span | None] | None = None  # for each word of `summary.split()`, where it was copied from
+    # For each word of `summary.split()`, where it was copied from; or for each line, sentences of a group.
+    support: list[Span | None] | list[list[Passage]] | None = None
     truncated: bool | None = None  # True if the model did not reach the end of the document
     error: str | None = None
     unfinished: bool | None = None  # True if the summary was cut off at the length limit
     read: float | None = None  # the share of the text that the model read, if that was not all of it
     sections: list[Section] | None = None
     draft: list[Passage] | None = None  # what a meta-review was written from
-    decision: str | None = None  # "accept" or "reject"
+    decision: str | float | None = None  # "accept" or "reject", or a rating
     probability: float | None = None  # of that decision
 
     def __str__(self) -> str:
         return (
             "\n".join(f"{'#' * s.depth} {s.title}" for s in self.sections) if self.sections else self.summary
         )
+
+    @property
+    def evidence(self) -> list[list[Passage]]:
+        """`support`, where it is by line."""
+        return [line for line in self.support or () if isinstance(line, list)]
+
+    @property
+    def copied_from(self) -> list[Span | None] | None:
+        """`support`, where it is by word."""
+        return None if self.evidence else cast("list[Span | None] | None", self.support)
 
     def to_record(self) -> dict[str, Any]:
         record = {name: value for name, value in vars(self).items() if value is not None}
@@ -104,6 +148,8 @@ class Prediction:
             record["sections"] = [section._asdict() for section in self.sections]
         if self.draft:
             record["draft"] = [passage._asdict() for passage in self.draft]
+        if self.evidence:
+            record["support"] = [[passage._asdict() for passage in line] for line in self.evidence]
         return record
 
     def deciding(self, acceptance: float) -> "Prediction":
@@ -122,8 +168,19 @@ class Explanation:
     attention: list[dict[Span, float]] = field(default_factory=list)  # by word written, and then word read
 
 
+class Assessment(NamedTuple):
+    """What a decision function makes of a text."""
+
+    whole: float
+    sentences: list[float]
+
+
 def _setting(kind: type, default: Any, about: str, low: float = 0, high: float = math.inf) -> Any:
     return field(default=default, metadata={"kind": kind, "about": about, "low": low, "high": high})
+
+
+# Only a system that lists one of these takes it.
+CONTROLS = ("aspect", "polarity", "opinions", "selector", "faithfulness", "representativeness", "diversity")
 
 
 @dataclass(frozen=True)
@@ -148,6 +205,13 @@ class Decoding:
         float, 0.0, "for segmenting: above 0, more sections; below, fewer", -20, 20
     )
     ratings: bool = _setting(bool, True, "for meta-reviews: read the reviews' ratings, where they have any")
+    aspect: str | None = _setting(str, None, "for acesum and opinion_digest: only this aspect")
+    polarity: str | None = _setting(str, None, "for opinion_digest: only positive, neutral or negative")
+    opinions: int | None = _setting(int, None, "for opinion_digest: most opinions to write from", 1)
+    selector: str | None = _setting(str, None, "for decsum and acesum: how sentences are chosen")
+    faithfulness: float | None = _setting(float, None, "for decsum: the weight of this aim", 0, 1e6)
+    representativeness: float | None = _setting(float, None, "for decsum: the weight of this aim", 0, 1e6)
+    diversity: float | None = _setting(float, None, "for decsum: the weight of non-redundancy", 0, 1e6)
 
     def __post_init__(self) -> None:
         for setting in dataclasses.fields(self):
@@ -157,7 +221,7 @@ class Decoding:
                 continue
             if type(value) is not kind and (kind, type(value)) != (float, int):
                 raise HsaError(f"{setting.name} must be of type {kind.__name__}, not {value!r}")
-            if not low <= value <= high:
+            if kind is not str and not low <= value <= high:
                 bounds = f"at least {low}" if high == math.inf else f"from {low} to {high}"
                 raise HsaError(f"{setting.name} must be {bounds}, not {value}")
         if (self.min_length or 0) > self.max_length:

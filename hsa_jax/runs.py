@@ -3,7 +3,7 @@
 import functools
 import logging
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
@@ -11,14 +11,16 @@ from typing import Any
 from ml_collections import ConfigDict
 
 from hsa_jax import buckets, cluster, runtime, systems
-from hsa_jax.config import check, load_config, stage_settings, stage_steps
+from hsa_jax.config import check, load_config, pipelined, stage_settings, stage_steps
 from hsa_jax.data import vector_store
 from hsa_jax.data.batching import Batches
 from hsa_jax.data.cache import Dataset, from_leaders_cache
+from hsa_jax.data.generators import first_weights
 from hsa_jax.errors import SharedError, TrainingInterrupted, memory_advice
 from hsa_jax.evaluation.evaluator import validation_scores
 from hsa_jax.evaluation.summarizer import Summarizer
 from hsa_jax.loading import load
+from hsa_jax.pipelines import Pipeline
 from hsa_jax.planning import evenly_spread, plan
 from hsa_jax.protocols import Params
 from hsa_jax.records import Example
@@ -41,12 +43,13 @@ def train(config: ConfigDict | str, workdir: str | os.PathLike[str]) -> None:
     check(settings)
     runtime.configure()  # before preparation starts threads, which would keep allocators of their own
     folder = Workdir(Path())  # only the leader has one
+    pipeline = Pipeline(settings) if pipelined(settings) else None
 
     def begin() -> tuple[Any, ...]:
         nonlocal folder
         folder = Workdir(held.enter_context(buckets.mirrored(workdir)))
-        run, keys, examples = plan(settings, folder, held)
-        return run.plain(), keys, examples
+        run, *planned = pipeline.plan(folder, held) if pipeline else plan(settings, folder, held)
+        return run.plain(), *planned
 
     def end() -> None:
         """The others wait, and no signal cuts in, while the leader sends its last checkpoint to a bucket."""
@@ -55,9 +58,11 @@ def train(config: ConfigDict | str, workdir: str | os.PathLike[str]) -> None:
 
     with ExitStack() as held, memory_advice(_TO_SAVE_MEMORY), vector_store.keeping():
         try:
-            plain, keys, examples = cluster.from_leader(begin)
-            datasets = {name: from_leaders_cache(key) for name, key in keys.items()}
-            _train_stages(Run.from_plain(*plain), folder, datasets, examples)
+            plain, *planned = cluster.from_leader(begin)
+            from hsa_jax.training.trainer import train_stage  # it brings JAX in, which planning may not need
+
+            for stage in (pipeline.stages if pipeline else _stages)(Run.from_plain(*plain), folder, *planned):
+                train_stage(stage, folder)
         except (TrainingInterrupted, SharedError):  # every process raises these together
             end()
             raise
@@ -78,12 +83,11 @@ def _describe(dataset: Dataset, vocabulary: Vocabulary) -> None:
         log.info("Vocabulary: %s tokens; unknown-word rate %s.", f"{len(vocabulary):,}", f"{rate:.2%}")
 
 
-def _train_stages(
-    run: Run, workdir: Workdir, datasets: dict[str, Dataset], examples: Sequence[Example]
-) -> None:
+def _stages(run: Run, workdir: Workdir, keys: dict[str, str], examples: Sequence[Example]) -> Iterator[Any]:
+    """Each `Stage` of a system that is not a pipeline."""
     # These bring JAX in, which has to wait for `runtime.configure`.
     from hsa_jax.training import weights
-    from hsa_jax.training.trainer import Stage, train_stage
+    from hsa_jax.training.trainer import Stage
 
     config, system = run.config, systems.build(run.config, run.vocabulary)
 
@@ -96,7 +100,7 @@ def _train_stages(
         if config.model.get("generator") and "decoder" in params and "decoder" not in earlier:
             given = load(config.init_from).params if config.init_from else {}
             if "decoder" not in given:
-                given |= weights.of_generator(config.model.generator, run.vocabulary)
+                given |= first_weights(config.model.generator, run.vocabulary)
             return weights.warm_start(params, given | earlier)
         if earlier:
             return weights.warm_start(params, earlier)
@@ -108,10 +112,10 @@ def _train_stages(
             return weights.with_vectors(params, buckets.local(config.data.vectors), run.vocabulary)
         return params
 
-    for name, dataset in datasets.items():
+    for name, dataset in {name: from_leaders_cache(key) for name, key in keys.items()}.items():
         _describe(dataset, run.vocabulary)
         settings = stage_settings(config, name)
-        stage = Stage(
+        yield Stage(
             name,
             system.stages[name],
             Batches(dataset, settings.batch_size, settings.buckets, config.seed),
@@ -122,4 +126,3 @@ def _train_stages(
             functools.partial(validate, evenly_spread(examples, settings.validation_size)),
             refines=name not in (next(iter(system.stages)), *system.fresh),
         )
-        train_stage(stage, workdir)

@@ -10,12 +10,13 @@ import pytest
 from hsa_jax import Example
 from hsa_jax.data import cache
 from hsa_jax.data.batching import Batches
+from hsa_jax.data.cache import build_vocabulary
 from hsa_jax.data.features import DocumentFeaturizer
 from hsa_jax.data.labels import oracle
 from hsa_jax.data.packing import place
 from hsa_jax.data.readers import Corpus
 from hsa_jax.data.rendering import render
-from hsa_jax.text.vocabulary import SubwordVocabulary, WordVocabulary
+from hsa_jax.text.vocabulary import VOCABULARIES, SubwordVocabulary, WordVocabulary
 from hsa_jax.tokens import BREAK, STOP, UNKNOWN
 
 WORDS = WordVocabulary.build({"a": 3, "b": 2, ".": 1}, 10)  # ids 5, 6, 7
@@ -166,3 +167,10 @@ def test_any_text_keeps_words_and_spans_in_step(kind):
         prediction = render(example, source, vocabulary, source.arrays["source"][copied].tolist(), copied)
         quoted = [vocabulary.words(example.document[slice(*span)]) for span in prediction.support]
         assert quoted == [[word] for word in prediction.summary.split()]
+
+
+def test_the_cache_keeps_kinds_of_vocabulary_apart(jsonl):
+    corpus = Corpus(jsonl([{"document": "She won't go.", "summary": "No."}]))
+    words, folded = (build_vocabulary(corpus, VOCABULARIES[kind], 50) for kind in ("words", "folded"))
+    assert "won't" in words.tokens
+    assert "n't" in folded.tokens

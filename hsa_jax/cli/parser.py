@@ -142,12 +142,14 @@ def _add_reference_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--references", required=True, metavar="PATHS", help=_PATHS)
     parser.add_argument("--prediction-field", metavar="NAME", help="default: summary")
     parser.add_argument("--reference-field", metavar="NAME", help="default: summary, highlights or abstract")
+    parser.add_argument("--aspect", metavar="NAME", help="use the records' aspect_summaries for this aspect")
 
 
 def _add_scoring_option(parser: argparse.ArgumentParser) -> None:
     about = "adl: as that course scores, unstemmed, with mean and std"
     parser.add_argument("--scoring", choices=("hsa", "adl"), default="hsa", help=about)
-    about = "more scores: rouge3, rougeSU4, rougeSU, bleu, bertscore[=ENCODER:LAYER], s3=FILE, sumqe=FILE"
+    about = "more scores: rouge3, rougeSU4, rougeSU, bleu, bertscore[=ENCODER:LAYER], s3=FILE, sumqe=FILE, "
+    about += "faithfulness=M, relevance=SEEDS[,ENCODER]"
     parser.add_argument("--metrics", nargs="+", action="extend", default=[], metavar="NAME", help=about)
 
 
@@ -206,4 +208,4 @@ def _add_decoding_options(parser: argparse.ArgumentParser, only: str | None = No
         if kind is bool:
             group.add_argument(flag, action=argparse.BooleanOptionalAction, help=about)
         else:
-            group.add_argument(flag, type=kind, metavar="N" if kind is int else "X", help=about)
+            group.add_argument(flag, type=kind, metavar={int: "N", str: "NAME"}.get(kind, "X"), help=about)

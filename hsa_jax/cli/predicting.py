@@ -48,7 +48,7 @@ def predict(model: Summarizer, examples: Iterable[Example]) -> Iterator[Predicti
             100 * sum(shares) / len(shares),
         )
     if errors:
-        log.warning("%d of %d records have no text; their rows carry an error.", errors, count)
+        log.warning("%d of %d records have no text to summarize; their rows carry an error.", errors, count)
 
 
 def lines(predictions: Iterable[Prediction], format: str, model: Summarizer) -> Iterator[str]:

@@ -55,9 +55,13 @@ def summarize(args: Namespace) -> None:
             print(f"==> {name} <==")
         before = part.number
         if prediction.error:
-            empty.append(name)
+            empty.append(
+                f"{name}: {prediction.error}" if part.example.document.strip() else f"no text in {name}"
+            )
             continue
-        if prediction.decision:
+        if isinstance(prediction.decision, float):
+            print(f"Likely rating: {prediction.decision:.2f}\n")
+        elif prediction.decision:
             print(f"Likely decision: {prediction.decision} ({min(prediction.probability or 0, 0.99):.0%})\n")
         print(*part.headings, _printable(prediction.summary), sep="\n", flush=True)
         if prediction.read is not None:
@@ -65,7 +69,7 @@ def summarize(args: Namespace) -> None:
     if model.system.decide:
         log.info("This is an aid to the area chair, not a decision. Check it against the reviews.")
     if empty:
-        raise HsaError(f"no text in {empty[0]}" + (f" and {len(empty) - 1} more" if empty[1:] else ""))
+        raise HsaError(empty[0] + (f" and {len(empty) - 1} more" if empty[1:] else ""))
 
 
 def say_if_waiting() -> None:

@@ -66,7 +66,7 @@ def build_vocabulary(corpus: Corpus, kind: type[Vocabulary], size: int) -> Vocab
             raise HsaError(f"{corpus.paths} has no text")
         (folder / kind.filename).write_bytes(kind.build(counts, size).data)
 
-    return kind((_cached([corpus.fingerprint(), kind.filename, size], write) / kind.filename).read_bytes())
+    return kind((_cached([corpus.fingerprint(), kind.__name__, size], write) / kind.filename).read_bytes())
 
 
 def prepare(corpus: Corpus, featurizer: Featurizer, finisher: Finisher | None = None) -> Dataset:
@@ -78,12 +78,7 @@ def prepare(corpus: Corpus, featurizer: Featurizer, finisher: Finisher | None = 
                 counts.update(chunk_counts)
                 yield from kept
 
-        stream: Iterable[Arrays] = featurized()
-        if finisher:  # slow enough to need a sign of life
-            pause = 0.2 if sys.stderr.isatty() else 30
-            stream = tqdm(
-                finisher(stream), "encoding", unit=" texts", leave=False, mininterval=pause, smoothing=0
-            )
+        stream = _shown(finisher(featurized()), "encoding") if finisher else featurized()
         for examples in chunks(stream, 500):
             _append(folder, examples)
         if not counts["kept"]:
@@ -93,6 +88,27 @@ def prepare(corpus: Corpus, featurizer: Featurizer, finisher: Finisher | None = 
     return Dataset(
         _cached([corpus.fingerprint(), featurizer.identity, finisher and finisher.identity], write)
     )
+
+
+def prepare_lessons(key: object, lessons: Callable[[], Iterable[Arrays]], if_none: HsaError) -> Dataset:
+    """For a part of a pipeline. `key` has all that the lessons depend on."""
+
+    def write(folder: Path) -> None:
+        kept = 0
+        for examples in chunks(_shown(lessons(), "preparing"), 100):
+            _append(folder, examples)
+            kept += len(examples)
+        if not kept:
+            raise if_none
+        (folder / "counts.json").write_text(json.dumps({"kept": kept}))
+
+    return Dataset(_cached(key, write))
+
+
+def _shown(stream: Iterable[Arrays], doing: str) -> Iterable[Arrays]:
+    """What runs a network is slow enough to need a sign of life."""
+    pause = 0.2 if sys.stderr.isatty() else 30
+    return tqdm(stream, doing, unit=" texts", leave=False, mininterval=pause, smoothing=0)
 
 
 def _append(folder: Path, examples: Sequence[Arrays]) -> None:

@@ -9,12 +9,16 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
+from hsa_jax.data.demo_groups import MAKERS
 from hsa_jax.errors import unknown
 
 PREFIX = "demo:"
 SPLITS = {"train": 2000, "validation": 64, "test": 200}
 SPLITS |= {"sections-train": 400, "sections-validation": 32, "sections-test": 50}
 SPLITS |= {"reviews-train": 600, "reviews-validation": 32, "reviews-test": 50}
+SPLITS |= {
+    f"{kind}-{part}": n for kind in MAKERS for part, n in (("train", 120), ("validation", 16), ("test", 30))
+}
 
 _SYLLABLES = "ba bel cor da den fi gal hol ja ka lin lo mar mi nor ol pe ra ros sa ta tor ul ven wi".split()  # noqa: SIM905
 _CHOICES = {
@@ -90,7 +94,7 @@ def records(name: str) -> Iterator[dict[str, Any]]:
     split = name.removeprefix(PREFIX)
     if split not in SPLITS:
         raise unknown("demo split", split, SPLITS)
-    make = {"sections": _guide, "reviews": _reviews}.get(split.partition("-")[0], _article)
+    make = {"sections": _guide, "reviews": _reviews, **MAKERS}.get(split.partition("-")[0], _article)
     for index in range(SPLITS[split]):
         record_id = f"synthetic-{split}-{index}"
         yield {"id": record_id, **make(random.Random(record_id))}

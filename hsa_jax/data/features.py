@@ -6,7 +6,6 @@ labels    [S]  1 for the oracle's sentences
 target    [U]  the summary, with BREAK between its sentences and STOP after it
 """
 
-import hashlib
 import itertools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -80,7 +79,7 @@ class DocumentFeaturizer:
 
     @property
     def identity(self) -> object:
-        return {**vars(self), "vocabulary": hashlib.sha256(self.vocabulary.data).hexdigest()}
+        return {**vars(self), "vocabulary": self.vocabulary.identity}
 
     def __call__(self, example: Example) -> Features:
         if not example.document.strip() or not example.summary.strip():

@@ -11,10 +11,10 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from hsa_jax.data import groups
+from hsa_jax.data import groups, relations
 from hsa_jax.errors import HsaError
 from hsa_jax.files import MAX_CHARACTERS, too_long
-from hsa_jax.records import Example, Section, Span
+from hsa_jax.records import SPAN_FIELDS, Example, Labelled, Section, Span
 
 # Part of every fingerprint: another name here would stop saved runs from resuming.
 FIELDS = {"document": ("document", "article", "text"), "summary": ("summary", "highlights", "abstract")}
@@ -40,7 +40,9 @@ def to_fields(example: Example) -> dict[str, Any]:
         "extractive_summary": example.extract,
         "sections": sections,
     }
-    extra |= {"decision": example.decision}
+    extra |= {"decision": example.decision, "aspect_summaries": dict(example.aspects) or None}
+    if example.labelled:
+        extra[example.labelled.kind] = relations.to_fields(example.labelled.relations)
     given = {name: value for name, value in extra.items() if value is not None}
     summary = {"summaries": list(example.references)} if example.prose else {"summary": example.summary}
     return {"id": example.id, **text, **summary, **given}
@@ -133,7 +135,7 @@ class Record:
             with contextlib.nullcontext() if role in needs else contextlib.suppress(HsaError):
                 texts[role] = self.text(names[role], separator)
         example = Example(self.id(position), texts["document"], texts["summary"])
-        example = dataclasses.replace(example, decision=self.decision())
+        example = dataclasses.replace(example, decision=self.decision(), aspects=self._aspects())
         if (
             example.summary
             and self._is("summaries", names["summary"])
@@ -153,6 +155,7 @@ class Record:
                     extract=self._extract(len(bounds)) if bounds and "summary" in needs else None,
                     paragraphs=self._paragraphs(names["document"]),
                     sections=self.sections(),
+                    labelled=self._labelled(example.document),
                 )
         return example
 
@@ -162,6 +165,20 @@ class Record:
         if type(value) in (int, float):
             return value
         return (str(value).strip() or None) if isinstance(value, str | bool) else None
+
+    def _aspects(self) -> tuple[tuple[str, tuple[str, ...]], ...]:
+        name = "aspect_summaries"
+        if name not in self.fields or not isinstance(given := self.structure(name), Mapping):
+            return ()
+        lists = {str(k).lower(): v if isinstance(v, list | tuple) else [v] for k, v in given.items()}
+        texts = {aspect: [self._text(text, [name], "\n") for text in own] for aspect, own in lists.items()}
+        return tuple((aspect, tuple(filter(str.strip, own))) for aspect, own in texts.items())
+
+    def _labelled(self, document: str) -> Labelled | None:
+        for kind in SPAN_FIELDS:
+            if kind in self.fields and (items := self.structure(kind)) is not None:
+                return Labelled(kind, relations.relations(items, document, f"{self.where}: {kind!r}"))
+        return None
 
     def structure(self, name: str) -> Any:
         """A value that is not text. A table's cell holds it as JSON."""

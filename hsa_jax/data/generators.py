@@ -9,7 +9,10 @@ import numpy as np
 
 from hsa_jax.data import demo, demo_models
 from hsa_jax.data.checkpoints import Checkpoint
+from hsa_jax.errors import HsaError
+from hsa_jax.protocols import Params, as_params
 from hsa_jax.text.pretrained import GeneratorVocabulary, Seq2seqArchitecture, Weights
+from hsa_jax.text.vocabulary import Vocabulary
 
 log = logging.getLogger(__name__)
 
@@ -191,3 +194,11 @@ def _bart_names(side: str, layers: int, a: Seq2seqArchitecture) -> Iterator[tupl
         names |= {f"{part}.{name}": f"{source}.{theirs}" for name, theirs in _BART_ATTENTION.items()}
     for i in range(layers):
         yield from ((f"blocks.{i}.{name}", f"layers.{i}.{theirs}") for name, theirs in names.items())
+
+
+def first_weights(name: str, vocabulary: Vocabulary) -> Params:
+    """For a run that has this vocabulary."""
+    generator = read_generator(name)
+    if generator.data != vocabulary.data:
+        raise HsaError(f"the generator {name} has changed since this run began")
+    return as_params(generator_weights(name, generator.architecture))

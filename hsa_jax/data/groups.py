@@ -4,11 +4,11 @@ import contextlib
 import itertools
 import math
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from hsa_jax.errors import HsaError
-from hsa_jax.records import Example, Member
+from hsa_jax.records import POLARITIES, Example, Member, Opinion
 
 SEPARATOR = "\n\n"
 # As in "6: Weak accept", "6 (good)" and "6/10"; but not "6-7" or "6,5".
@@ -26,6 +26,7 @@ class Document(NamedTuple):
     text: Any  # it is checked with the record's other text
     rating: float | None
     confidence: float | None
+    opinions: tuple[Opinion, ...] | None
 
 
 def documents(items: Any, where: str) -> list[Document]:
@@ -38,11 +39,30 @@ def documents(items: Any, where: str) -> list[Document]:
         text = given.get("text", given.get("review", False))
         if not isinstance(text, str | None):
             raise HsaError(f"{where}: document {index} must be text, or an object with a 'text'")
-        numbers = (
+        rating, confidence = (
             number(given.get(n), f"{where}: the {n} of document {index}") for n in ("rating", "confidence")
         )
-        found.append(Document(text or "", *numbers))
+        opinions = _opinions(given.get("opinions"), f"{where}: the opinions of document {index}")
+        found.append(Document(text or "", rating, confidence, opinions))
     return found
+
+
+def _opinions(items: Any, what: str) -> tuple[Opinion, ...] | None:
+    if items is None:
+        return None
+    found = []
+    for item in items if isinstance(items, list | tuple) else [items]:
+        phrase, polarity, category = (
+            item.get(n) if isinstance(item, Mapping) else None for n in Opinion._fields
+        )
+        if not (isinstance(phrase, str) and phrase.strip() and str(polarity).lower() in POLARITIES):
+            raise HsaError(
+                f"{what} each need a 'phrase', and a 'polarity' of {', '.join(POLARITIES)}; "
+                f"found {str(item)[:100]!a}"
+            )
+        phrase = " ".join(phrase.split()).encode(errors="replace").decode()
+        found.append(Opinion(phrase, str(polarity).lower(), str(category).lower() if category else None))
+    return tuple(found)
 
 
 def number(value: Any, what: str) -> float | None:
@@ -59,17 +79,30 @@ def number(value: Any, what: str) -> float | None:
 def members(found: Sequence[Document]) -> tuple[Member, ...]:
     starts = itertools.accumulate((len(document.text) + len(SEPARATOR) for document in found), initial=0)
     return tuple(
-        Member((start, start + len(text)), *numbers)
-        for start, (text, *numbers) in zip(starts, found, strict=False)
+        Member((start, start + len(document.text)), *document[1:])
+        for start, document in zip(starts, found, strict=False)
     )
 
 
 def to_fields(example: Example) -> list[dict[str, Any]]:
     given = (
         {"text": text, "rating": member.rating, "confidence": member.confidence}
+        | {"opinions": member.opinions and [opinion._asdict() for opinion in member.opinions]}
         for text, member in zip(example.texts, example.group, strict=True)
     )
     return [{name: value for name, value in fields.items() if value is not None} for fields in given]
+
+
+def as_rating(decision: object) -> float | None:
+    """None for a decision that is not a number."""
+    with contextlib.suppress(HsaError):
+        return number(decision, "")
+    return None
+
+
+def are_ratings(decisions: Iterable[object]) -> bool:
+    """0 and 1 alone stand for reject and accept."""
+    return any(as_rating(decision) not in (None, 0, 1) for decision in decisions)
 
 
 def accepted(decision: object, id: object) -> bool | None:

@@ -6,7 +6,6 @@ labels    [S]          each paragraph's state, a tag at a depth, from 1
 cues      [S * COUNT]  float32, viewed as int32
 """
 
-import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -30,7 +29,7 @@ class ParagraphFeaturizer:
 
     @property
     def identity(self) -> object:
-        return {**vars(self), "vocabulary": hashlib.sha256(self.vocabulary.data).hexdigest()}
+        return {**vars(self), "vocabulary": self.vocabulary.identity}
 
     def __call__(self, example: Example) -> Features:
         spans, sections = outline(example)

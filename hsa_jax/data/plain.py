@@ -4,7 +4,6 @@ source  [T]  ends in STOP, even where it was cut
 target  [U]  ends in STOP, unless it was cut
 """
 
-import hashlib
 from dataclasses import dataclass
 from typing import ClassVar, NamedTuple
 
@@ -33,8 +32,7 @@ class PlainFeaturizer:
 
     @property
     def identity(self) -> object:
-        vocabulary = hashlib.sha256(self.vocabulary.data).hexdigest()
-        return {**vars(self), "vocabulary": vocabulary, "kind": type(self).__name__}
+        return {**vars(self), "vocabulary": self.vocabulary.identity, "kind": type(self).__name__}
 
     def __call__(self, example: Example) -> Features:
         summary = " ".join(self.target(example).split())

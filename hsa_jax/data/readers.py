@@ -5,19 +5,36 @@ import hashlib
 import itertools
 import json
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from hsa_jax.data import demo, holdout
 from hsa_jax.data.fields import FIELDS, Record
+from hsa_jax.data.groups import as_rating
 from hsa_jax.data.paths import expand
 from hsa_jax.data.sources import Source, find_sources
 from hsa_jax.errors import HsaError
-from hsa_jax.records import Example
+from hsa_jax.records import SPAN_FIELDS, Example
 from hsa_jax.text.outline import has_sections
 
 __all__ = ["FIELDS", "Corpus", "Record", "Share", "expand"]
+
+
+def _has_spans(kind: str, example: Example) -> bool:
+    return bool(example.labelled and example.labelled.kind == kind)
+
+
+TARGETS: dict[str, tuple[str, Callable[[Example], object]]] = {
+    "summary": ("a summary", lambda example: example.summary.strip()),
+    "sections": ("sections or headings", has_sections),
+    "text": ("any text", lambda example: True),
+    "rating": ("a number as its decision", lambda example: as_rating(example.decision) is not None),
+    **{
+        kind: (f"{kind}, as in {files} files", functools.partial(_has_spans, kind))
+        for kind, files in zip(SPAN_FIELDS, ("ASTE and ACOS", "OIE2016's", "SuperPAL's"), strict=True)
+    },
+}
 
 
 @dataclass(frozen=True)
@@ -29,19 +46,18 @@ class Corpus:
     summary_field: str | None = None
     needs: tuple[str, ...] = ("document", "summary")  # a file in which no record has one of these is refused
     limit: int | None = None
+    target: str = "summary"  # what training learns from it, of TARGETS
 
     def is_usable(self, example: Example) -> bool:
-        """For training. A corpus that needs no summaries is one of sections."""
-        if "summary" not in self.needs:
-            return has_sections(example)
-        return bool(example.document.strip() and example.summary.strip())
+        """For training."""
+        return bool(example.document.strip() and TARGETS[self.target][1](example))
 
     def unusable(self) -> HsaError:
         return HsaError(f"no record of {self.paths} has both a document and {self._target}")
 
     @property
     def _target(self) -> str:
-        return "a summary" if "summary" in self.needs else "sections or headings"
+        return TARGETS[self.target][0]
 
     @property
     def names(self) -> dict[str, Sequence[str]]:
@@ -80,7 +96,7 @@ class Corpus:
             )
         held = holdout.choose(counts)
         size = sum(counts[key] for key in held)
-        settings = (self.paths, self.document_field, self.summary_field, self.needs, self.limit)
+        settings = (self.paths, self.document_field, self.summary_field, self.needs, self.limit, self.target)
         share = functools.partial(Share, *settings, whole=self, held=held)
         return share(is_held=False, usable=counts.total() - size), share(is_held=True, usable=size)
 

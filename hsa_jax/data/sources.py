@@ -14,7 +14,9 @@ from hsa_jax.data.formats import (
     json_files,
     kind_of,
     openreview,
+    rows,
     see,
+    spans,
     tables,
     texts,
     tfds,
@@ -24,12 +26,15 @@ from hsa_jax.data.paths import locate, split_list
 from hsa_jax.files import digest
 
 _FILE_READERS: dict[str, Callable[[Path], Iterator[Record]]] = {
-    "JSON Lines": lambda path: openreview.regrouped(json_files.read_json_lines(path)),
+    "JSON Lines": lambda path: rows.regrouped(openreview.regrouped(json_files.read_json_lines(path))),
     "JSON": lambda path: openreview.regrouped(json_files.read_json(path)),
-    "CSV": tables.read_csv,
+    "CSV": lambda path: rows.regrouped(tables.read_csv(path)),
     "Parquet": tables.read_parquet,
     "bin": see.read_bin,
     "WikiText": wikitext.read_wikitext,
+    "ASTE": spans.read_aste,
+    "ACOS": spans.read_acos,
+    "OIE2016": spans.read_oie,
 }
 _GROUP_READERS = {"story": deepmind.read_stories, "question": deepmind.read_questions}
 
@@ -69,7 +74,9 @@ def _files(part: str) -> Iterator[tuple[str, Path, Path]]:
     root, files = (Path(), hub.split_files(part)) if part.startswith(hub.PREFIX) else locate(part)
     for path in files:
         kind = kind_of(path)
-        if kind in (None, "text") and wikitext.starts_as_wikitext(path):
+        if kind in (None, "text", "CSV") and (labelled := spans.recognised(path)):
+            kind = labelled
+        elif kind in (None, "text") and wikitext.starts_as_wikitext(path):
             kind = "WikiText"
         elif kind is None or (kind == "text" and json_files.starts_as_json_lines(path)):
             kind = "JSON Lines"

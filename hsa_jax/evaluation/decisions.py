@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 from jaxtyping import Bool
 
-from hsa_jax.data.groups import accepted
+from hsa_jax.data.groups import accepted, are_ratings
+from hsa_jax.evaluation.faithfulness import squared_errors
 from hsa_jax.evaluation.summarizer import Summarizer
 from hsa_jax.metrics import bootstrap
 from hsa_jax.metrics.decisions import accuracy_and_f1, best_threshold, confusion, read_decisions
@@ -31,7 +32,8 @@ def _decided(
 
 
 def _applies(predictions: Sequence[Prediction], examples: Sequence[Example]) -> bool:
-    return any(p.decision for p in predictions) and any(e.decision is not None for e in examples)
+    given = [prediction.decision for prediction in predictions]
+    return any(given) and not are_ratings(given) and any(e.decision is not None for e in examples)
 
 
 def mean_scores(predictions: Sequence[Prediction], examples: Sequence[Example]) -> dict[str, float]:
@@ -54,6 +56,8 @@ def _with_intervals(predicted: Bool[np.ndarray, " N"], true: Bool[np.ndarray, " 
 
 def evaluate_decisions(predictions: Sequence[Prediction], examples: Sequence[Example]) -> dict[str, Any]:
     """Nothing, unless there are decisions on both sides."""
+    if are_ratings(prediction.decision for prediction in predictions):
+        return squared_errors(predictions, examples)
     if not _applies(predictions, examples):
         return {}
     predictions, examples, predicted, true = _decided(predictions, examples)

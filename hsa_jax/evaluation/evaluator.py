@@ -21,16 +21,19 @@ from hsa_jax.records import Example, Prediction
 log = logging.getLogger(__name__)
 
 
+def has_no_references(examples: Sequence[Example]) -> bool:
+    return not any(example.summary.strip() for example in examples)
+
+
 def has_only_decisions(examples: Sequence[Example]) -> bool:
-    return any(e.decision is not None for e in examples) and not any(e.summary.strip() for e in examples)
+    return any(example.decision is not None for example in examples) and has_no_references(examples)
 
 
-def require_references(examples: Sequence[Example]) -> None:
+def require_references(examples: Sequence[Example], aspect: str | None = None) -> None:
     """Scoring only the records that have one would hide a smaller test set."""
     if missing := [example.id for example in examples if not example.summary.strip()]:
-        raise HsaError(
-            f"{len(missing)} record(s) have no reference summary, the first with id {missing[0]!r}"
-        )
+        kind = f"aspect_summaries for {aspect!r}" if aspect else "reference summary"
+        raise HsaError(f"{len(missing)} record(s) have no {kind}, the first with id {missing[0]!r}")
 
 
 def mean_rouge(predictions: Sequence[Prediction], examples: Sequence[Example]) -> dict[str, float]:
@@ -80,13 +83,17 @@ def pair_scores(predictions: Sequence[Prediction], examples: Sequence[Example]) 
 
 
 def evaluate(
-    predictions: Sequence[Prediction], examples: Sequence[Example], baselines: bool = False
+    predictions: Sequence[Prediction],
+    examples: Sequence[Example],
+    baselines: bool = False,
+    optional: bool = False,
 ) -> dict[str, Any]:
+    """With `optional`, the caller has scores of its own for records that have no references."""
     if any(prediction.sections for prediction in predictions):
         return sections.evaluate_sections(predictions, examples, baselines)
     decided = decisions.evaluate_decisions(predictions, examples)
-    if decided and has_only_decisions(examples):
-        return decided | {"count": len(examples), "settings": {}}
+    if (decided and has_only_decisions(examples)) or (optional and has_no_references(examples)):
+        return {"intervals": {}} | decided | {"count": len(examples), "settings": {}}
     scores = pair_scores(predictions, examples)
     result: dict[str, Any] = _rounded(dict(zip(rouge.NAMES, scores.mean(0).tolist(), strict=True)))
 

@@ -10,28 +10,34 @@ import numpy as np
 from jaxtyping import Float
 
 from hsa_jax import runtime
+from hsa_jax.data.seeds import read_seeds
 from hsa_jax.errors import HsaError, unknown
+from hsa_jax.evaluation.faithfulness import Faithfulness
 from hsa_jax.evaluation.references import over_references
+from hsa_jax.evaluation.summarizer import Summarizer
 from hsa_jax.metrics import bootstrap, rouge
 from hsa_jax.records import Example, Prediction
+from hsa_jax.selection.aspects import seed_similarity
+from hsa_jax.text.sentences import summary_sentences
 
 # It gives its scores, each either a number or one for each example, and a description for `settings`.
 Metric = Callable[[Sequence[str], Sequence[Example]], tuple[dict[str, Any], str]]
 _ROUGE = "as the other ROUGE scores"
 _BERTSCORE = "FacebookAI/roberta-base"
+NEED_NO_REFERENCE = {"faithfulness", "relevance", "sumqe"}
 
 
-def find(names: Sequence[str]) -> dict[str, Metric]:
+def find(names: Sequence[str], load: Callable[[str], Summarizer]) -> dict[str, Metric]:
     """From NAME or NAME=ARGUMENT. It is called before predicting, so that a mistake costs no time."""
-    found = {}
+    found, loaded = {}, _LOADED | {"faithfulness": functools.partial(_faithfulness, load)}
     for name, _, argument in (text.partition("=") for text in names):
         if name in found:
             raise HsaError(f"--metrics has {name} twice")
         if name in _PLAIN and argument:
             raise HsaError(f"the metric {name} takes no argument")
-        if name not in _PLAIN | _LOADED:
-            raise unknown("metric", name, _PLAIN | _LOADED)
-        found[name] = _PLAIN.get(name) or _LOADED[name](argument)
+        if name not in _PLAIN | loaded:
+            raise unknown("metric", name, _PLAIN | loaded)
+        found[name] = _PLAIN.get(name) or loaded[name](argument)
     return found
 
 
@@ -45,7 +51,7 @@ def add_scores(
     for name, metric in metrics.items():
         scores, result["settings"][name] = metric(summaries, examples)
         for score, values in scores.items():
-            digits = 2 if name in _PLAIN else 4
+            digits = 2 if name in _PLAIN else 5 if name == "faithfulness" else 4
             result[score] = round(float(np.mean(values)), digits)
             if np.ndim(values):
                 result["intervals"][score] = bootstrap.interval(values[:, None])[0].round(digits).tolist()
@@ -113,6 +119,43 @@ def _fitted(kind: str, file: str) -> Metric:
     return metric
 
 
+def _faithfulness(load: Callable[[str], Summarizer], model: str) -> Metric:
+    judge = load(model) if model else None
+    if not (judge and (judge.system.assess or judge.system.decide)):
+        raise HsaError(
+            "faithfulness needs a model that rates or decides, such as decsum: give faithfulness=M"
+        )
+
+    def metric(summaries: Sequence[str], examples: Sequence[Example]) -> tuple[dict[str, Any], str]:
+        return Faithfulness(judge, examples)(summaries), f"under the decision function of {model}"
+
+    return metric
+
+
+def _relevance(argument: str) -> Metric:
+    file, _, name = argument.partition(",")
+    if not file or len(seeds := read_seeds(file)) != 1:
+        raise HsaError("relevance needs the seed words of one aspect: give relevance=FILE")
+    runtime.configure()
+    from hsa_jax.config import MINILM
+    from hsa_jax.data.encoders import read_encoder
+    from hsa_jax.layers.compute import Compute
+    from hsa_jax.tasks.frozen import FrozenEncoder
+
+    encoder = FrozenEncoder(read_encoder(name or MINILM), "mean", Compute.choose("float32"))
+
+    def metric(summaries: Sequence[str], examples: Sequence[Example]) -> tuple[dict[str, Any], str]:
+        words, *states = encoder.tokens(
+            list(map(encoder.ids, [*seeds.values(), *map(summary_sentences, summaries)]))
+        )
+        means = [seed_similarity(own, words).mean() if own else 0 for own in states]
+        return {
+            "relevance": np.array(means)
+        }, f"{file}, by {name or MINILM}, the mean over a summary's sentences"
+
+    return metric
+
+
 _PLAIN: dict[str, Metric] = {
     "rouge3": _rouge3,
     **{name: functools.partial(_su, name, skip) for name, skip in (("rougeSU4", 4), ("rougeSU", None))},
@@ -120,5 +163,6 @@ _PLAIN: dict[str, Metric] = {
 }
 _LOADED: dict[str, Callable[[str], Metric]] = {
     "bertscore": _bertscore,
+    "relevance": _relevance,
     **{kind: functools.partial(_fitted, kind) for kind in ("s3", "sumqe")},
 }

@@ -9,7 +9,7 @@ from hsa_jax.data.readers import FIELDS, Record
 from hsa_jax.errors import HsaError, memory_advice
 from hsa_jax.parallel import chunks
 from hsa_jax.protocols import Params, System
-from hsa_jax.records import Decoding, Example, Prediction
+from hsa_jax.records import CONTROLS, Decoding, Example, Prediction
 
 Input = str | Mapping[str, Any] | Example
 _WINDOW = 2048  # examples held at once: enough to batch by length, and a bound on memory
@@ -35,6 +35,9 @@ class Summarizer:
     def predict(self, examples: Iterable[Example], **decoding: Any) -> Iterator[Prediction]:
         """One prediction for each example, in order. An empty document gives one with `error`."""
         settings = self.decoding.override(**decoding)
+        for name in CONTROLS:
+            if getattr(settings, name) is not None and name not in self.system.controls:
+                raise HsaError(f"this model has no setting {name}")
         for window in chunks(examples, _WINDOW * cluster.place.size):
             readable = [example for example in window if example.document.strip()]
             if self.system.groups:

@@ -36,10 +36,10 @@ def readability(predictions: Sequence[Prediction], documents: Sequence[str]) -> 
     copied = [
         span is not None
         for p in predictions
-        for span in (p.summary.split() if p.support is None else p.support)  # extraction copies every word
+        for span in (p.summary.split() if p.copied_from is None else p.copied_from)  # a quote copies all
     ]
     # A Transformer does not say what it copied.
-    known = all(p.support is not None or p.spans is not None or not p.summary for p in predictions)
+    known = all(p.copied_from is not None or p.spans is not None or not p.summary for p in predictions)
     return (
         text_statistics([p.summary for p in predictions], documents)
         | ({"copy_rate": _percent(sum(copied), len(copied))} if known else {})

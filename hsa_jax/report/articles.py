@@ -65,7 +65,9 @@ class Divided(NamedTuple):
 def article(example: Example, prediction: Prediction, explanation: Explanation) -> Article:
     spans = sentence_spans(example.document, example.bounds)
     words = sorted(
-        set(explanation.word_weights).union(filter(None, prediction.support or ()), *explanation.attention)
+        set(explanation.word_weights).union(
+            filter(None, prediction.copied_from or ()), *explanation.attention
+        )
     )
     grouped = [words[bisect.bisect_left(words, (a,)) : bisect.bisect_left(words, (b,))] for a, b in spans]
     attended = explanation.attention[0] if explanation.attention else None
@@ -136,13 +138,13 @@ def _summary(prediction: Prediction, explanation: Explanation) -> list[list[Word
     lines = prediction.summary.splitlines()
     if prediction.spans is not None:
         return [[Word(line, "quoted", span[0])] for line, span in zip(lines, prediction.spans, strict=True)]
-    if prediction.support is None:  # the model does not say what it copied
+    if prediction.copied_from is None:  # the model does not say what it copied
         return [[Word(line, "written", None)] for line in lines]
     attended = [max(row, key=row.__getitem__, default=None) for row in explanation.attention]
     words = (
         Word(text, "copied" if source else "generated", span[0] if (span := source or looked_at) else None)
         for text, source, looked_at in itertools.zip_longest(
-            prediction.summary.split(), prediction.support or (), attended
+            prediction.summary.split(), prediction.copied_from or (), attended
         )
     )
     return [list(itertools.islice(words, len(line.split()))) for line in lines]

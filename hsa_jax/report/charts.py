@@ -40,7 +40,11 @@ def curves(logged: Sequence[Mapping[str, Any]]) -> Iterator[Curve]:
         rows = [row for row in logged if row["stage"] == stage]
         objective = "reward" if any("reward" in row for row in rows) else "loss"
         titles = {objective: f"training {objective}", "rouge1": "validation ROUGE-1", "pk": "validation Pk"}
-        titles |= {"accuracy": "validation accuracy"}
+        titles |= {
+            "accuracy": "validation accuracy",
+            "span_f1": "validation span F1",
+            "mse": "validation MSE",
+        }
         for name, title in titles.items():
             if pairs := [(row["step"], row[name]) for row in rows if math.isfinite(row.get(name, math.nan))]:
                 yield _curve(f"{stage}: {title}", np.array(pairs, float))
@@ -60,5 +64,5 @@ def locations(predictions: Sequence[Prediction], examples: Sequence[Example]) ->
         if prediction.sentences:
             count = len(sentence_spans(example.document, example.bounds))
             bins += [_BINS * index // count for index in prediction.sentences]
-        bins += [_BINS * span[0] // len(example.document) for span in prediction.support or () if span]
+        bins += [_BINS * span[0] // len(example.document) for span in prediction.copied_from or () if span]
     return (np.bincount(bins, minlength=_BINS) * _BINS / len(bins)).tolist() if bins else []

@@ -1,4 +1,4 @@
-"""One group as the page shows it: each document, with the sentences that entered the draft."""
+"""One group as the page shows it: each document, with the sentences that the summary rests on."""
 
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
@@ -8,7 +8,7 @@ from hsa_jax.records import Example, Member, Passage, Prediction
 
 class Document(NamedTuple):
     member: Member
-    pieces: list[tuple[str, bool]]  # its text, with whether each part is in the draft
+    pieces: list[tuple[str, int | None]]  # its text; a marked part has its offset
 
 
 class Group(NamedTuple):
@@ -18,16 +18,17 @@ class Group(NamedTuple):
 
 
 def group(example: Example, prediction: Prediction) -> Group:
+    marked = sorted({*(prediction.draft or ())}.union(*prediction.evidence))
     documents = [
-        Document(member, list(_pieces(text, [p for p in prediction.draft or () if p.document == number])))
+        Document(member, list(_pieces(text, [p for p in marked if p.document == number])))
         for number, (member, text) in enumerate(zip(example.group, example.texts, strict=True))
     ]
     return Group(prediction, example, documents)
 
 
-def _pieces(text: str, passages: Sequence[Passage]) -> Iterator[tuple[str, bool]]:
+def _pieces(text: str, passages: Sequence[Passage]) -> Iterator[tuple[str, int | None]]:
     position = 0
     for _, start, end in passages:
-        yield from ((text[position:start], False), (text[start:end], True))
+        yield from ((text[position:start], None), (text[start:end], start))
         position = end
-    yield text[position:], False
+    yield text[position:], None

@@ -52,11 +52,11 @@ class Report:
             trim_blocks=True,
             lstrip_blocks=True,
         )
-        groups = self.model.system.groups
-        kind = "sections" if segments else "groups" if groups else "page"
+        groups, pipeline = self.model.system.groups, self.model.system.parts
+        kind = "sections" if segments else "evidence" if pipeline else "groups" if groups else "page"
         show = divided if segments else group if groups else None
         return templates.get_template(f"{kind}.html").render(
-            unit="Paper" if groups else "Article",
+            unit="Group" if pipeline else "Paper" if groups else "Article",
             grouped=any(example.members for example in self.examples),
             decisions=apart(self.model, self.examples).get("decisions"),
             name=name,

@@ -4,12 +4,14 @@ import functools
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
+from clu.metrics import Average
 from flax import nnx
 from ml_collections import ConfigDict
 
+from hsa_jax.config import pipelined
 from hsa_jax.data.features import DocumentFeaturizer
 from hsa_jax.layers.compute import Compute
-from hsa_jax.protocols import Arrays, Params
+from hsa_jax.protocols import Arrays, Batch, Keys, Params
 from hsa_jax.tasks.frozen import FrozenEncoder
 from hsa_jax.tasks.inference import infer, own_widths
 from hsa_jax.text.pretrained import PretrainedVocabulary
@@ -24,7 +26,11 @@ class NetworkTask:
         self.network_type, self.config, self.vocabulary = network_type, config, vocabulary
         self.compute = Compute.choose(**config.compute)
         self.frozen: FrozenEncoder | None = None
-        if isinstance(vocabulary, PretrainedVocabulary) and config.model.get("pretrained"):
+        if (
+            isinstance(vocabulary, PretrainedVocabulary)
+            and config.model.get("pretrained")
+            and not pipelined(config)
+        ):
             self.vocabulary = vocabulary.without_weights  # it is sent to every worker
             if not config.model.finetune:
                 self.frozen = FrozenEncoder(vocabulary, config.model.pooling, self.compute)
@@ -39,6 +45,9 @@ class NetworkTask:
 
     @property
     def weights(self) -> Mapping[str, float]:
+        raise NotImplementedError
+
+    def loss(self, params: Params, batch: Batch, keys: Keys) -> dict[str, Average]:
         raise NotImplementedError
 
     def check(self) -> None:

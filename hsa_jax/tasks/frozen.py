@@ -9,7 +9,7 @@ from typing import Any
 import jax
 import numpy as np
 from flax import nnx
-from jaxtyping import Array, Float
+from jaxtyping import Array, Float, Int
 
 from hsa_jax import sharding
 from hsa_jax.data.fields import Record
@@ -24,6 +24,20 @@ from hsa_jax.text.pretrained import PretrainedVocabulary
 
 _SHORTEST_ROW, _TEXTS_A_ROW, _ROWS_A_CORE = 64, 16, 4
 _DOCUMENTS = 64  # encoded, and stored, at a time
+_LONGEST_SENTENCE = 128  # tokens that its vector is made from
+
+
+def packed(vectors: Float[np.ndarray, "N D"]) -> Packed:
+    return vectors.astype(np.float16).ravel().view(np.int32)
+
+
+def unpacked(field: Int[Array, "B N"], width: int) -> Float[Array, "B S D"]:
+    return jax.lax.bitcast_convert_type(field, np.float16).astype(np.float32).reshape(len(field), -1, width)
+
+
+def unit(vectors: Float[np.ndarray, "*N D"]) -> Float[np.ndarray, "*N D"]:
+    vectors = vectors.astype(np.float32)
+    return vectors / np.maximum(np.linalg.norm(vectors, axis=-1, keepdims=True), 1e-12)
 
 
 def pack(lengths: Sequence[int]) -> Iterator[tuple[int, list[int]]]:
@@ -69,9 +83,31 @@ class FrozenEncoder:
         )
 
     def _packed(self, documents: Sequence[Texts]) -> list[Packed]:
-        return [vectors.astype(np.float16).ravel().view(np.int32) for vectors in self.encode(documents)]
+        return list(map(packed, self.encode(documents)))
+
+    def units(self, documents: Sequence[Sequence[str]]) -> list[Float[np.ndarray, "S D"]]:
+        """Vectors of length 1, so that their products are cosines."""
+        return list(map(unit, self.encode(list(map(self.ids, documents)))))
+
+    def ids(self, texts: Sequence[str]) -> list[list[int]]:
+        return [ids[:_LONGEST_SENTENCE] for ids in self.vocabulary.encode(texts)]
 
     def encode(self, documents: Sequence[Texts]) -> list[Float[np.ndarray, "S D"]]:
+        vectors = [np.zeros((len(texts), self.width), np.float32) for texts in documents]
+        for i, members, output in self._rows(self._pool, documents):
+            vectors[i][members] = output[: len(members)]
+        return vectors
+
+    def tokens(self, documents: Sequence[Texts]) -> list[list[Float[np.ndarray, "T D"]]]:
+        """The last layer's states for each text, in float16."""
+        states: list[list[Any]] = [[None] * len(texts) for texts in documents]
+        for i, members, output in self._rows(self._states, documents):
+            ends = np.cumsum([len(documents[i][j]) for j in members])
+            for j, own in zip(members, np.split(output, ends), strict=False):
+                states[i][j] = own
+        return states
+
+    def _rows(self, function: Any, documents: Sequence[Texts]) -> Iterator[tuple[int, list[int], Any]]:
         """A row has texts of one document only, so no other document changes how its sums are rounded."""
         rows = [(i, *row) for i, texts in enumerate(documents) for row in pack(list(map(len, texts)))]
 
@@ -83,11 +119,8 @@ class FrozenEncoder:
             return {"source": source, "sentence": text}
 
         inputs = (arrays([documents[i][j] for j in members], width) for i, width, members in rows)
-        outputs = infer(functools.partial(self._pool, self._params), inputs, own_widths, _ROWS_A_CORE)
-        vectors = [np.zeros((len(texts), self.width), np.float32) for texts in documents]
-        for (i, _, members), output in zip(rows, outputs, strict=True):
-            vectors[i][members] = output[: len(members)]
-        return vectors
+        outputs = infer(functools.partial(function, self._params), inputs, own_widths, _ROWS_A_CORE)
+        return ((i, members, output) for (i, _, members), output in zip(rows, outputs, strict=True))
 
     @functools.cached_property
     def _params(self) -> Params:
@@ -97,12 +130,23 @@ class FrozenEncoder:
         return sharding.replicate(as_params(rounded))
 
     @functools.cached_property
-    def _pool(self) -> Any:
-        architecture = self.vocabulary.architecture
-        graph = nnx.graphdef(nnx.eval_shape(lambda: Bert(architecture, self.compute, nnx.Rngs(0))))
+    def _graph(self) -> nnx.GraphDef:
+        return nnx.graphdef(
+            nnx.eval_shape(lambda: Bert(self.vocabulary.architecture, self.compute, nnx.Rngs(0)))
+        )
 
+    @functools.cached_property
+    def _pool(self) -> Any:
         def pool(params: Params, batch: Batch) -> Float[Array, "B S D"]:
-            ids = batch["source"]
-            return nnx.merge(graph, params)(ids, batch["sentence"], _TEXTS_A_ROW, ids.shape[1], self.pooling)
+            ids, bert = batch["source"], nnx.merge(self._graph, params)
+            return bert(ids, batch["sentence"], _TEXTS_A_ROW, ids.shape[1], self.pooling)
 
         return sharding.jit(per_device(pool, shared=1))
+
+    @functools.cached_property
+    def _states(self) -> Any:
+        def states(params: Params, batch: Batch) -> Float[Array, "B T D"]:
+            layers = nnx.merge(self._graph, params).states(batch["source"], batch["sentence"])
+            return layers[-1].astype(np.float16)
+
+        return sharding.jit(per_device(states, shared=1))

@@ -4,6 +4,7 @@ So the model goes wherever a vocabulary goes: into a workdir, an export, and to 
 safetensors: the tokenizer and the sizes as JSON, and the weights if they are frozen.
 """
 
+import bisect
 import functools
 import json
 from collections.abc import Mapping, Sequence
@@ -15,6 +16,7 @@ import tokenizers
 from jaxtyping import Float
 
 from hsa_jax.errors import HsaError
+from hsa_jax.records import Span
 from hsa_jax.text.vocabulary import SubwordVocabulary, Vocabulary
 from hsa_jax.tokens import RESERVED, STOP
 
@@ -57,6 +59,12 @@ class Seq2seqArchitecture(NamedTuple):
     opening: int | None = None  # a token that every output must start with
     closes: bool = False  # at the length limit, STOP is forced
     prefix: str = ""  # goes before a text to summarize
+
+
+class Pieces(NamedTuple):
+    ids: list[int]
+    firsts: list[int]  # where each word's first token is
+    words: list[Span]
 
 
 class PretrainedVocabulary(Vocabulary):
@@ -107,6 +115,31 @@ class PretrainedVocabulary(Vocabulary):
     def encode(self, sentences: Sequence[str]) -> list[list[int]]:
         """Each between the encoder's opening and closing tokens."""
         return [[i + SHIFT for i in text.ids] for text in self._tokenizer.encode_batch_fast(list(sentences))]
+
+    def pieces(self, texts: Sequence[str], most: int) -> list[list[Pieces]]:
+        """Each text as runs of at most `most` tokens. None is left out, and a run ends between words."""
+        runs: list[list[Pieces]] = [[] for _ in texts]
+        rests = [(index, 0) for index in range(len(texts))]
+        while rests:
+            waiting, rests = rests, []
+            encoded = self._tokenizer.encode_batch([texts[i][start:] for i, start in waiting])
+            for (index, start), text in zip(waiting, encoded, strict=True):
+                ids, numbers, offsets = text.ids, text.word_ids, text.offsets
+                firsts = [t for t in range(1, len(ids) - 1) if numbers[t] != numbers[t - 1]]
+                end = len(ids) - 1
+                if len(ids) >= most and len(firsts) > 1:  # at `most` exactly, the tokenizer may have cut it
+                    end = firsts[max(1, bisect.bisect(firsts, most - 1) - 1)]
+                    firsts = [t for t in firsts if t < end]
+                    rests.append((index, start + offsets[end][0]))
+                lasts = [*(t - 1 for t in firsts[1:]), end - 1]
+                words = [
+                    (start + offsets[a][0], start + offsets[b][1])
+                    for a, b in zip(firsts, lasts, strict=False)
+                ]
+                runs[index] += [
+                    Pieces([i + SHIFT for i in (*ids[:end][: most - 1], ids[-1])], firsts, words)
+                ] * bool(words)
+        return runs
 
     def decode(self, ids: Sequence[int]) -> str:
         return self._tokenizer.decode([i - SHIFT for i in ids if i >= SHIFT]).removeprefix("##")

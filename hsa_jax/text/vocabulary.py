@@ -1,6 +1,7 @@
 """Text to ids and back: whole words, or SentencePiece subwords."""
 
 import functools
+import hashlib
 import heapq
 import io
 import itertools
@@ -35,6 +36,11 @@ class Vocabulary(ABC):
 
     def __reduce__(self) -> tuple[type[Self], tuple[bytes]]:
         return type(self), (self.data,)
+
+    @property
+    def identity(self) -> str:
+        """For cache keys. Two kinds can have one file, and split a text differently."""
+        return f"{type(self).__name__}-{hashlib.sha256(self.data).hexdigest()}"
 
     @property
     def content(self) -> bytes:

@@ -13,43 +13,37 @@ import secrets
 import shutil
 from pathlib import Path
 
-import jax
-import safetensors.numpy
-from flax.traverse_util import flatten_dict
-
+from hsa_jax.config import flatten, general_name, pipelined
 from hsa_jax.errors import HsaError
 from hsa_jax.files import replacing
-from hsa_jax.protocols import Params, as_params
+from hsa_jax.protocols import Params
 from hsa_jax.training.folders import DATA_PATHS, ModelFolder, Run
+from hsa_jax.training.tensors import from_bytes, to_bytes
 
 
 class Export(ModelFolder):
     kind, manifest_name, weights_pattern = "export", "model.json", "weights.safetensors"
 
     def params(self, run: Run, stage: str | None = None, step: int | None = None) -> Params:
-        if stage is not None or step is not None:
+        whole = stage is None or (pipelined(run.config) and stage in run.config.stages)  # it has every part
+        if step is not None or not whole:
             raise HsaError(f"{self.path} is an export, which has no stages or steps to choose from")
         with self._manifest() as manifest:
             data = (self.path / self.weights_pattern).read_bytes()
             if manifest["checksum"] != _checksum(data, run):
                 raise ValueError("its weights or its vocabulary are not those that were saved")
-        return as_params(
-            {name: array.astype("float32") for name, array in safetensors.numpy.load(data).items()}, "/"
-        )
+        return from_bytes(data)
 
 
 def write_export(path: Path, source: ModelFolder, run: Run, params: Params, half: bool = False) -> None:
     """The folder is an export only once it is whole."""
     if path.exists() and (not path.is_dir() or any(path.iterdir())):
         raise HsaError(f"{path} exists already; export to a new or empty folder")
-    arrays = {
-        "/".join(map(str, name)): array.astype("float16" if half else "float32", order="C")
-        for name, array in flatten_dict(jax.device_get(params)).items()
-    }
-    data = safetensors.numpy.save(arrays)
+    data = to_bytes(params, "float16" if half else "float32")
     config = copy.deepcopy(run.config)
     # An export is for sharing, and paths say who and where.
-    config.update_from_flattened_dict(dict.fromkeys((*DATA_PATHS, "init_from")))
+    paths = [field for field, _ in flatten(config.to_dict()) if general_name(field) in DATA_PATHS]
+    config.update_from_flattened_dict(dict.fromkeys((*paths, "init_from")))
     for field in ("pretrained", "generator"):
         if config.model.get(field):
             config.model[field] = Path(config.model[field]).name or field

@@ -9,16 +9,20 @@ from typing import Any, ClassVar, Self
 
 from ml_collections import ConfigDict
 
-from hsa_jax.config import completed, flatten, general_name
+from hsa_jax.config import completed, flatten, general_name, pipelined
 from hsa_jax.errors import HsaError
 from hsa_jax.files import replacing
 from hsa_jax.protocols import Params
 from hsa_jax.records import Decoding
+from hsa_jax.text.kit import Kit
 from hsa_jax.text.pretrained import GeneratorVocabulary, PretrainedVocabulary
 from hsa_jax.text.vocabulary import VOCABULARIES, Vocabulary
 
 FORMAT = 4
-DATA_PATHS = ("data.train", "data.validation", "data.vectors", "vocabulary.file")  # compared by content
+DATA_PATHS = (  # compared by content
+    *("data.train", "data.validation", "data.vectors", "vocabulary.file", "data.seeds"),
+    *("stages.*.data.train", "stages.*.data.validation"),
+)
 _MAY_CHANGE = (
     *DATA_PATHS,
     "train.accumulation",
@@ -68,7 +72,9 @@ class Run:
         ]
         changed = [f"{f} was {old.get(f)!r}, is {new.get(f)!r}" for f in fixed if old.get(f) != new.get(f)]
         return changed + [
-            f"{f} has other content" for f in DATA_PATHS if self.fingerprints.get(f) != fingerprints[f]
+            f"{field} has other content"
+            for field, content in fingerprints.items()
+            if self.fingerprints.get(field) != content and not field.startswith(free)
         ]
 
 
@@ -96,7 +102,13 @@ class ModelFolder:
             return [json.loads(line) for line in lines if line]
 
     def owns(self, file: Path) -> bool:
-        patterns = (self.manifest.name, self.metrics.name, "vocabulary.*", self.weights_pattern)
+        patterns = (
+            self.manifest.name,
+            self.metrics.name,
+            "vocabulary.*",
+            "*.safetensors",
+            self.weights_pattern,
+        )
         return any(file.samefile(ours) for pattern in patterns for ours in self.path.glob(pattern))
 
     def write(self, run: Run, **extra: object) -> None:
@@ -112,6 +124,7 @@ class ModelFolder:
             kind = VOCABULARIES[config.vocabulary.kind]
             if config.model.get("pretrained") or config.model.get("generator"):
                 kind = GeneratorVocabulary if "generator" in config.model else PretrainedVocabulary
+            kind = Kit if pipelined(config) else kind
             vocabulary = kind((self.path / kind.filename).read_bytes())
             return Run(config, vocabulary, manifest["fingerprints"], manifest["min_length"])
 

@@ -14,13 +14,13 @@ from tensorboardX.proto.summary_pb2 import Summary
 from tqdm import tqdm
 
 from hsa_jax.files import replacing
-from hsa_jax.records import DECISION_NAMES, SEGMENTATION_NAMES
+from hsa_jax.records import DECISION_NAMES, PART_NAMES, SEGMENTATION_NAMES
 from hsa_jax.training.step import Outcome
 from hsa_jax.training.workdir import Workdir
 
 log = logging.getLogger(__name__)
 
-_SHOWN = ("rouge", "length", "repeated_bigrams", *SEGMENTATION_NAMES, *DECISION_NAMES)
+_SHOWN = ("rouge", "length", "repeated_bigrams", *SEGMENTATION_NAMES, *DECISION_NAMES, *PART_NAMES)
 
 
 class Reporter:

@@ -13,7 +13,7 @@ from jaxtyping import Array, Bool, Float, Int
 from ml_collections import ConfigDict
 
 from hsa_jax import sharding
-from hsa_jax.protocols import Batch, Params, Task
+from hsa_jax.protocols import Batch, Objective, Params
 
 
 class TrainState(NamedTuple):
@@ -64,7 +64,7 @@ def first_state(params: Params, settings: ConfigDict) -> TrainState:
     return jax.jit(make, out_shardings=sharding.replicated())(params)
 
 
-def make_step(task: Task, settings: ConfigDict) -> Callable[..., tuple[TrainState, Outcome]]:
+def make_step(task: Objective, settings: ConfigDict) -> Callable[..., tuple[TrainState, Outcome]]:
     """The compiled `(state, batch, seed, step, rate) -> (state, outcome)`. It consumes its state."""
     optimizer = make_optimizer(settings)
 
@@ -96,7 +96,8 @@ def make_step(task: Task, settings: ConfigDict) -> Callable[..., tuple[TrainStat
 
     def slowed(path: tuple[Any, ...], direction: Array) -> Array:
         """A rate that suits new layers would make a pretrained encoder forget what it knows."""
-        return direction * settings.get("pretrained_rate", 1) if path[0].key == "pretrained" else direction
+        pretrained = any(step.key == "pretrained" for step in path)
+        return direction * settings.get("pretrained_rate", 1) if pretrained else direction
 
     def train_step(
         state: TrainState, batch: Batch, seed: Int[Array, ""], step: Int[Array, ""], rate: Float[Array, ""]

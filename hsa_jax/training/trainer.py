@@ -21,7 +21,7 @@ from hsa_jax import cluster, runtime, sharding
 from hsa_jax.data.batching import Batches
 from hsa_jax.errors import SharedError, TrainingInterrupted
 from hsa_jax.parallel import map_ahead
-from hsa_jax.protocols import Batch, Params, Task
+from hsa_jax.protocols import Batch, Objective, Params
 from hsa_jax.records import ERROR_RATES
 from hsa_jax.training.checkpoints import Checkpoints, Progress, recover
 from hsa_jax.training.reporting import Reporter
@@ -40,7 +40,7 @@ _SECONDS_BETWEEN_RELEASES = 30
 @dataclass(frozen=True)
 class Stage:
     name: str
-    task: Task
+    task: Objective
     batches: Batches
     steps: int
     settings: ConfigDict  # the config's `train` section, as this stage has it

@@ -10,16 +10,15 @@ from flax.traverse_util import flatten_dict, unflatten_dict
 
 from hsa_jax import sharding
 from hsa_jax.data.encoders import read_encoder
-from hsa_jax.data.generators import generator_weights, read_generator
 from hsa_jax.errors import HsaError
-from hsa_jax.protocols import Params, Task, as_params
+from hsa_jax.protocols import Objective, Params, as_params
 from hsa_jax.text.vectors import read_vectors
 from hsa_jax.text.vocabulary import Vocabulary
 
 log = logging.getLogger(__name__)
 
 
-def random_params(task: Task, seed: int) -> Params:
+def random_params(task: Objective, seed: int) -> Params:
     def initialize(key: jax.Array) -> Params:
         return nnx.to_pure_dict(nnx.state(task.network(nnx.Rngs(key))))
 
@@ -41,13 +40,6 @@ def with_encoder(params: Params, name: str, vocabulary: Vocabulary) -> Params:
     return {**params, "pretrained": {"transformer": sharding.replicate(as_params(encoder.weights))}}
 
 
-def of_generator(name: str, vocabulary: Vocabulary) -> Params:
-    generator = read_generator(name)
-    if generator.data != vocabulary.data:
-        raise HsaError(f"the generator {name} has changed since this run began")
-    return as_params(generator_weights(name, generator.architecture))
-
-
 def warm_start(params: Params, donor: Params) -> Params:
     """Takes every array that `donor` has under the same name; the rest stay as they are."""
     ours, theirs = flatten_dict(params), flatten_dict(donor)
@@ -58,5 +50,6 @@ def warm_start(params: Params, donor: Params) -> Params:
                 f"init_from has {'.'.join(map(str, name))} of shape {theirs[name].shape}, "
                 f"and this config needs {ours[name].shape}; give both the same sizes"
             )
-    log.info("Starting from %d trained arrays; %d are new.", len(shared), len(ours) - len(shared))
+    if donor:
+        log.info("Starting from %d trained arrays; %d are new.", len(shared), len(ours) - len(shared))
     return unflatten_dict(ours | {name: sharding.replicate(theirs[name]) for name in shared})

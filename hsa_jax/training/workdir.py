@@ -3,11 +3,13 @@
 run.json                      the format version, the resolved config, fingerprints of the data
 vocabulary.*                  with a pretrained encoder, its frozen weights too
 checkpoints/STAGE/STEP/       Orbax
+inherited.safetensors         the parts that a pipeline took from init_from
 metrics.jsonl, tensorboard/
 damaged/                      checkpoints that could not be read, if there were any
 """
 
-from collections.abc import Iterator
+import hashlib
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -20,6 +22,7 @@ from hsa_jax.protocols import Params
 from hsa_jax.text.pretrained import PretrainedVocabulary
 from hsa_jax.text.vocabulary import VOCABULARIES
 from hsa_jax.training.folders import ModelFolder, Run
+from hsa_jax.training.tensors import from_bytes
 
 
 class Workdir(ModelFolder):
@@ -32,6 +35,10 @@ class Workdir(ModelFolder):
     @property
     def damaged(self) -> Path:
         return self.path / "damaged"
+
+    @property
+    def inherited(self) -> Path:
+        return self.path / "inherited.safetensors"
 
     def checkpoints(self, stage: str) -> Path:
         return self.path / "checkpoints" / stage
@@ -50,7 +57,7 @@ class Workdir(ModelFolder):
                 pass
         else:
             vocabularies = [PretrainedVocabulary.filename, *(kind.filename for kind in VOCABULARIES.values())]
-            names = ["checkpoints", self.metrics.name, *vocabularies]
+            names = ["checkpoints", self.metrics.name, self.inherited.name, *vocabularies]
             if taken := [name for name in names if (self.path / name).exists()]:
                 raise HsaError(f"{self.path} is not a workdir, and training would overwrite its {taken[0]}")
         self.path.mkdir(parents=True, exist_ok=True)
@@ -63,9 +70,10 @@ class Workdir(ModelFolder):
 
     def params(self, run: Run, stage: str | None = None, step: int | None = None) -> Params:
         """By default, the best of the last stage that has begun; with `step`, of the last that has it."""
-        from hsa_jax.training.checkpoints import read_params, saved_steps  # Orbax is slow to import
+        from hsa_jax.training.checkpoints import saved_steps  # Orbax is slow to import
 
-        stages = systems.build(run.config, run.vocabulary).stages  # the config does not keep their order
+        system = systems.build(run.config, run.vocabulary)
+        stages = list(system.objectives)  # the config does not keep their order
         if stage is None:
             begun = [name for name in stages if name in self.begun]
             if not begun:
@@ -73,4 +81,25 @@ class Workdir(ModelFolder):
             stage = ([name for name in begun if step in saved_steps(self.checkpoints(name))] or begun)[-1]
         if stage not in stages:
             raise unknown("stage", stage, stages)
+        if not system.parts:
+            return self._stage(run, stage, step)
+        before = self.parts(run, stages[: stages.index(stage)])
+        return before | self._stage(run, stage, step) if stage in self.begun or step is not None else before
+
+    def parts(self, run: Run, stages: Sequence[str]) -> Params:
+        """What a pipeline inherited, and the best of each of these stages that has begun."""
+        params: Params = {}
+        if run.fingerprints.get("init_from"):
+            with self._reading():
+                data = self.inherited.read_bytes()
+                if hashlib.sha256(data).hexdigest() != run.fingerprints["init_from"]:
+                    raise ValueError(f"{self.inherited.name} is not the file that was saved")
+                params = from_bytes(data)
+        for stage in stages:
+            params |= self._stage(run, stage) if stage in self.begun else {}
+        return params
+
+    def _stage(self, run: Run, stage: str, step: int | None = None) -> Params:
+        from hsa_jax.training.checkpoints import read_params
+
         return read_params(self.checkpoints(stage), step, bool(stage_settings(run.config, stage).average))

@@ -19,6 +19,7 @@ KINDS = {
     ".story": "story",
     ".question": "question",
     ".bin": "bin",
+    ".conll": "OIE2016",
 }
 
 

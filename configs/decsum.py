@@ -1,0 +1,37 @@
+"""DecSum: Hsu and Tan (2021), with MiniLM, a sentence at a time, in the place of Longformer.
+
+hsa --config decsum:cpu --workdir DIR --config.data.train=GROUPS
+
+`:cpu` takes about three minutes on two cores; docs/results.md has its scores.
+The search is the paper's in every variant.
+"""
+
+from typing import Any
+
+from ml_collections import ConfigDict
+
+from hsa_jax.config import select
+from hsa_jax.recipes import TOWNS, part, pipeline
+
+_TRAIN = {
+    "optimizer": "adagrad",
+    "learning_rate": 0.3,
+    "clip_norm": 100.0,
+    "weight_decay": 0.0,
+    "best_by": "mse",
+}
+BASE = {
+    "data": {"lowest_rating": 1.0, "highest_rating": 5.0},
+    "model": {"buckets": 2**18, "vector_gain": 3.0, "ngram_gain": 10.0, "words": 50},
+    "train": {"buckets": {"source": 1}},
+    "stages": {"rater": part(1500, _TRAIN)},
+}
+
+VARIANTS: dict[str, dict[str, Any]] = {
+    "cpu": {},
+    "tiny": {"data": TOWNS, "model": {"buckets": 2000, "words": 10}, "stages": {"rater": {"steps": 100}}},
+}
+
+
+def get_config(variant: str = "") -> ConfigDict:
+    return pipeline("decsum", variant, [BASE], select(variant, VARIANTS))

@@ -1,0 +1,78 @@
+"""A group's sentences, and summaries whose every line names those that support it."""
+
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+from jaxtyping import Float, Int
+
+from hsa_jax.records import Decoding, Example, Passage, Prediction
+from hsa_jax.selection.ranking import choose
+from hsa_jax.text.sentences import quotable
+
+_MOST_SUPPORT, _ROWS = 3, 1024
+
+
+class Sentence(NamedTuple):
+    passage: Passage
+    text: str  # on one line
+
+
+class Line(NamedTuple):
+    text: str
+    support: list[Passage]
+
+
+def sentences_of(example: Example) -> list[Sentence]:
+    return [
+        Sentence(Passage(number, *span), text)
+        for number, document in enumerate(map(quotable, example.texts))
+        for span, text in zip(document.spans, document.texts, strict=True)
+    ]
+
+
+def owners(sentences: Iterable[Sentence]) -> Int[np.ndarray, " S"]:
+    return np.array([sentence.passage.document for sentence in sentences], int)
+
+
+def cited(example: Example, lines: Sequence[Line]) -> Prediction:
+    return Prediction(
+        example.id, "\n".join(line.text for line in lines), support=[line.support for line in lines]
+    )
+
+
+def quoted(sentences: Iterable[Sentence]) -> list[Line]:
+    return [Line(sentence.text, [sentence.passage]) for sentence in sentences]
+
+
+def within(lines: Sequence[Line], decoding: Decoding, example: Example, words: int) -> list[int]:
+    """The first lines that fit the limits; or `words`, if none is given."""
+    if decoding.ratio is not None:  # of the group, and not of these lines
+        share = max(1, int(decoding.ratio * len(example.document.split())))
+        decoding = decoding.override(words=min(share, decoding.words or share), ratio=None)
+    limits = decoding if decoding.extraction_limits else decoding.override(words=words)
+    ranks = [1 / (1 + rank) for rank in range(len(lines))]
+    return choose([line.text for line in lines], ranks, limits.override(threshold=None))
+
+
+def supported(
+    texts: Sequence[str], cosines: Float[np.ndarray, "N S"], sentences: Sequence[Sentence], least: float
+) -> list[Line]:
+    """Each text with the sentences most like it. One that is like none is dropped: it was made up."""
+    nearest = np.argsort(-cosines.round(3), axis=1, kind="stable")[:, :_MOST_SUPPORT]
+    lines = (
+        Line(text, [sentences[j].passage for j in own if row[j] >= least])
+        for text, own, row in zip(texts, nearest, cosines, strict=True)
+    )
+    return [line for line in lines if line.support]
+
+
+def echoes(vectors: Float[np.ndarray, "S D"], documents: Int[np.ndarray, " S"]) -> Float[np.ndarray, "S 2"]:
+    """A text's best cosine in each other document: their mean and the highest. Texts are in source order."""
+    numbers, starts, own = np.unique(documents, return_index=True, return_inverse=True)
+    parts = []
+    for first in range(0, len(vectors), _ROWS):  # so that memory is not quadratic
+        best = np.maximum.reduceat(vectors[first : first + _ROWS] @ vectors.T, starts, axis=1)
+        best[np.arange(len(best)), own[first : first + _ROWS]] = 0
+        parts.append(np.stack([best.sum(1) / max(len(numbers) - 1, 1), best.max(1)], axis=1))
+    return np.concatenate(parts)

@@ -1,0 +1,61 @@
+"""DecSum's search (Hsu and Tan 2021), for the set S of a text's sentences X that minimises
+
+α log(|f(S) - f(X)| + ε) + β log(W₁({f(s): s∈S}, {f(x): x∈X}) + ε) + γ Σ_{s∈S} max_{s'∈S, s'≠s} cos(s, s')
+"""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from jaxtyping import Float, Int
+
+Sets = Int[np.ndarray, "N K"]  # a row of sentence indices for each
+_EPSILON, _CELLS = 1e-6, 2**22
+
+
+def wasserstein(samples: Float[np.ndarray, "N K"], whole: Float[np.ndarray, " S"]) -> Float[np.ndarray, " N"]:
+    """W₁ = ∫ |Q_sample(u) - Q_whole(u)| du, for all rows at once: their quantiles step at the same u."""
+    k, s = samples.shape[1], len(whole)
+    steps = np.union1d(np.arange(k + 1) * s, np.arange(s + 1) * k)  # in units of 1 / (k s)
+    gaps = np.sort(samples)[:, steps[:-1] // s] - np.sort(whole)[steps[:-1] // k]
+    return np.abs(gaps) @ np.diff(steps) / (k * s)
+
+
+@dataclass(frozen=True)
+class Objective:
+    f: Callable[[Sets], Float[np.ndarray, " N"]]
+    vectors: Float[np.ndarray, "S D"]  # of length 1
+    weights: tuple[float, float, float]  # α, β, γ
+
+    @cached_property
+    def whole(self) -> float:
+        return float(self.f(np.arange(len(self.vectors))[None])[0])
+
+    @cached_property
+    def each(self) -> Float[np.ndarray, " S"]:
+        return self.f(np.arange(len(self.vectors))[:, None])
+
+    def __call__(self, sets: Sets) -> Float[np.ndarray, " N"]:
+        alpha, beta, gamma = self.weights
+        distance = np.log(wasserstein(self.each[sets], self.each) + _EPSILON)
+        if sets.shape[1] == 1 and beta:  # as in the authors' code
+            return distance
+        vectors = self.vectors[sets]
+        cosines = np.where(np.eye(sets.shape[1], dtype=bool), -1, vectors @ vectors.swapaxes(1, 2))
+        error = np.log(np.abs(self.f(sets) - self.whole) + _EPSILON)
+        return alpha * error + beta * distance + gamma * cosines.max(2).sum(1)
+
+
+def search(objective: Objective, candidates: Int[np.ndarray, " N"], width: int) -> Iterator[list[int]]:
+    """The best set found of one sentence, of two, and so on. Beams that hold the same set are merged."""
+    beams = np.zeros((1, 0), int)
+    for size in range(1, len(candidates) + 1):
+        grown = np.column_stack([beams.repeat(len(candidates), axis=0), np.tile(candidates, len(beams))])
+        sets = np.unique(np.sort(grown[(grown[:, :-1] != grown[:, -1:]).all(1)]), axis=0)
+        cells = len(sets) * (len(objective.vectors) + size * objective.vectors.shape[1])
+        costs = np.concatenate(
+            [objective(part) for part in np.array_split(sets, min(len(sets), 1 + cells // _CELLS))]
+        )
+        beams = sets[np.argsort(costs, kind="stable")[:width]]
+        yield beams[0].tolist()

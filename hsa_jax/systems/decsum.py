@@ -1,0 +1,88 @@
+"""DecSum: the sentences that lead a decision function to the rating that the whole text does."""
+
+import dataclasses
+import functools
+import math
+import zlib
+from collections.abc import Iterable, Iterator, Sequence
+
+import numpy as np
+from ml_collections import ConfigDict
+
+from hsa_jax.errors import HsaError, unknown
+from hsa_jax.models.rater import Terms
+from hsa_jax.protocols import Params, System
+from hsa_jax.records import Assessment, Decoding, Example, Prediction
+from hsa_jax.selection.evidence import cited, quoted, sentences_of
+from hsa_jax.selection.subsets import Objective, search
+from hsa_jax.tasks.rate import Rate
+from hsa_jax.text.kit import Kit
+from hsa_jax.text.words import count_words
+
+SELECTORS = ("decsum", "gradients", "attention", "lead", "random")
+WEIGHTS = ("faithfulness", "representativeness", "diversity")
+_FEWEST_WORDS = 3
+
+
+def _enough(sets: Iterable[list[int]], lengths: Sequence[int], decoding: Decoding, words: int) -> list[int]:
+    """Of ever larger sets, the last within the limits; with none given, the first with over `words`."""
+    room = min(
+        decoding.words or math.inf, math.inf if decoding.ratio is None else decoding.ratio * sum(lengths)
+    )
+    chosen: list[int] = []
+    for own in sets:
+        length = sum(lengths[j] for j in own)
+        if chosen and length > room:
+            break
+        chosen = own
+        if len(own) == decoding.sentences or (length > words and not decoding.extraction_limits):
+            break
+    return sorted(chosen)
+
+
+def build(config: ConfigDict, vocabulary: Kit) -> System:
+    rater = Rate(config, vocabulary)
+
+    def objective(terms: Terms, vectors: np.ndarray, decoding: Decoding) -> Objective:
+        alpha, beta, gamma = (1.0 if (w := getattr(decoding, name)) is None else w for name in WEIGHTS)
+        return Objective(functools.partial(rater.of_sets, terms), vectors, (alpha, beta, gamma))
+
+    def ranking(params: Params, terms: Terms, example: Example, decoding: Decoding) -> np.ndarray:
+        """A baseline's score for each sentence."""
+        if decoding.selector == "gradients":
+            return np.abs(rater.attributions(params, terms))
+        if decoding.selector == "random":
+            return np.random.default_rng([decoding.seed, zlib.crc32(example.document.encode())]).random(
+                len(terms.scores)
+            )
+        return (
+            np.asarray(terms.attention) if decoding.selector == "attention" else -np.arange(len(terms.scores))
+        )
+
+    def predict(params: Params, examples: Sequence[Example], decoding: Decoding) -> list[Prediction]:
+        if decoding.selector not in (None, *SELECTORS):
+            raise unknown("selector", decoding.selector, SELECTORS)
+        if decoding.threshold is not None:
+            raise HsaError("decsum scores sets of sentences, so it has no threshold")
+        groups, made = list(map(sentences_of, examples)), []
+        read = rater.read(params, ([sentence.text for sentence in own] for own in groups))
+        for example, sentences, (terms, vectors) in zip(examples, groups, read, strict=True):
+            lengths, cost = [count_words(s.text) for s in sentences], objective(terms, vectors, decoding)
+            candidates = np.flatnonzero(np.array(lengths) >= min(_FEWEST_WORDS, max(lengths)))
+            sets: Iterator[list[int]] = search(cost, candidates, decoding.beam)
+            if decoding.selector not in (None, "decsum"):
+                order = candidates[
+                    np.argsort(-ranking(params, terms, example, decoding)[candidates], kind="stable")
+                ]
+                sets = (order[:size].tolist() for size in range(1, len(order) + 1))
+            chosen = quoted(sentences[j] for j in _enough(sets, lengths, decoding, config.model.words))
+            made.append(dataclasses.replace(cited(example, chosen), decision=round(cost.whole, 3)))
+        return made
+
+    def assess(params: Params, texts: Sequence[Sequence[str]]) -> list[Assessment]:
+        costs = (objective(terms, vectors, Decoding()) for terms, vectors in rater.read(params, texts))
+        return [Assessment(cost.whole, cost.each.tolist()) for cost in costs]
+
+    return System(
+        predict, groups=True, parts={"rater": rater}, controls=("selector", *WEIGHTS), assess=assess
+    )

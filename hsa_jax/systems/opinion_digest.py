@@ -1,0 +1,130 @@
+"""OpinionDigest: tag the reviews' opinions, keep the most common, and write a review that has them."""
+
+import itertools
+from collections.abc import Iterable, Iterator, Sequence
+
+import numpy as np
+from ml_collections import ConfigDict
+
+from hsa_jax.decoding.search import require_writing
+from hsa_jax.errors import unknown
+from hsa_jax.parallel import chunks
+from hsa_jax.protocols import Params, System
+from hsa_jax.records import POLARITIES, Decoding, Example, Prediction
+from hsa_jax.selection.evidence import Line, Sentence, owners, sentences_of
+from hsa_jax.selection.opinions import Mention, as_source, has_aspect, located, merge, tagged
+from hsa_jax.tasks.compose import Brief, Compose
+from hsa_jax.tasks.frozen import FrozenEncoder
+from hsa_jax.tasks.spans import TagSpans
+from hsa_jax.text.kit import Kit
+
+_GROUPS = 32  # tagged together
+_SUPPORTERS, _SHOWN = (
+    8,
+    3,
+)  # of a cluster's sentences: those that can support a written line, and a quoted one
+_OTHER, _LEAST_LIKE_A_SEED = "other", 0.45
+
+
+class OpinionDigest:
+    def __init__(self, config: ConfigDict, kit: Kit) -> None:
+        self.model, self.kit = config.model, kit
+        self.tagger = TagSpans(config, kit, "tagger", "opinion_spans")
+        self.generator = Compose(config, kit, "text", self.pairs)
+        self.encoder = FrozenEncoder(kit, "mean", self.tagger.compute)
+
+    def mentions(
+        self, params: Params, examples: Sequence[Example]
+    ) -> Iterator[tuple[list[Sentence], list[Mention]]]:
+        """In source order. Only documents that come with no opinions are tagged."""
+        groups = [(example.group, sentences_of(example)) for example in examples]
+        raw = [s.text for members, own in groups for s in own if members[s.passage.document].opinions is None]
+        found = iter(self.tagger.find(params, raw))
+        for members, own in groups:
+            mentions = tagged(
+                own, [next(found) if members[s.passage.document].opinions is None else [] for s in own]
+            )
+            for number, indices in itertools.groupby(range(len(own)), owners(own).__getitem__):
+                among = list(indices)
+                mentions += [located(opinion, own, among) for opinion in members[number].opinions or ()]
+            yield own, sorted(mentions, key=lambda mention: mention.sentence)
+
+    def pairs(self, params: Params, examples: Iterable[Example]) -> Iterator[tuple[str, str]]:
+        """A review from its own opinions. A sentence that says much besides them would teach invention."""
+        for sentences, mentions in (
+            own for part in chunks(examples, _GROUPS) for own in self.mentions(params, part)
+        ):
+            said = [
+                (sentences[j], [m.opinion for m in own])
+                for j, own in itertools.groupby(mentions, lambda m: m.sentence)
+            ]
+            dense = [(s, own) for s, own in said if len(s.text.split()) <= self.model.density * len(own)]
+            for _, review in itertools.groupby(dense, lambda pair: pair[0].passage.document):
+                kept, opinions = zip(*review, strict=True)
+                if sum(map(len, opinions)) >= self.model.fewest:
+                    yield as_source([o for own in opinions for o in own]), " ".join(s.text for s in kept)
+
+    def predict(self, params: Params, examples: Sequence[Example], decoding: Decoding) -> list[Prediction]:
+        if decoding.polarity not in (None, *POLARITIES):
+            raise unknown("polarity", decoding.polarity, POLARITIES)
+        if self.generator.writes(params, decoding):
+            require_writing(decoding)
+        briefs = [
+            self._brief(example, *found, decoding)
+            for part in chunks(examples, _GROUPS)
+            for example, found in zip(part, self.mentions(params, part), strict=True)
+        ]
+        return self.generator.summaries(params, self.encoder, briefs, decoding)
+
+    def _brief(
+        self, example: Example, sentences: list[Sentence], mentions: list[Mention], decoding: Decoding
+    ) -> Brief:
+        mentions = self._classed(mentions) if self.kit.seeds else mentions
+        if decoding.aspect is not None:
+            known = {*self.kit.seeds, _OTHER} if self.kit.seeds else {*self.kit.categories}
+            known |= {mention.opinion.category for mention in mentions if mention.opinion.category}
+            known |= {name.split("#")[0] for name in known}
+            if decoding.aspect.lower() not in known and all(m.opinions is None for m in example.group):
+                raise unknown("aspect", decoding.aspect, sorted(known))
+            mentions = [mention for mention in mentions if has_aspect(mention.opinion, decoding.aspect)]
+        mentions = [mention for mention in mentions if decoding.polarity in (None, mention.opinion.polarity)]
+        opinions = [mention.opinion for mention in mentions]
+        clusters = merge(opinions, self._vectors([o.phrase for o in opinions]), self.model.merge)
+        most = decoding.opinions or (self.model.aspect_opinions if decoding.aspect else self.model.opinions)
+        best = [[mentions[index] for index in cluster] for cluster in clusters[:most]]
+
+        # Reviews keep to one thing at a time, and so the generator has learnt to expect.
+        aspects, terms = [own[0].opinion.category for own in best], [own[0].term for own in best]
+        order = sorted(range(len(best)), key=lambda n: (aspects.index(aspects[n]), terms.index(terms[n])))
+        sources = [list(dict.fromkeys(sentences[m.sentence] for m in own))[:_SUPPORTERS] for own in best]
+        quotes = [Line(own[0].text, [sentence.passage for sentence in own[:_SHOWN]]) for own in sources]
+        source = as_source([best[n][0].opinion for n in order])
+        return Brief(example, source, sorted(set(itertools.chain(*sources))), quotes)
+
+    def _classed(self, mentions: Sequence[Mention]) -> list[Mention]:
+        """Each with the aspect of the seed word that is nearest to its term, or to its opinion words."""
+        aspects, seeds = zip(
+            *((aspect, word) for aspect, own in self.kit.seeds.items() for word in own), strict=True
+        )
+        words = [
+            own for m in mentions for own in (m.term, m.opinion.phrase.removesuffix(m.term).strip() or m.term)
+        ]
+        vectors = self._vectors([*seeds, *words])
+        cosines = (vectors[len(seeds) :] @ vectors[: len(seeds)].T).reshape(len(mentions), 2, len(seeds))
+        # Opinion words count only if they are nearly a seed: "clean room" is of cleanliness, "nice room" not.
+        cosines = np.maximum(cosines[:, 0], np.where(cosines[:, 1] > 0.8, cosines[:, 1] + 0.2, 0))
+        names = [aspects[row.argmax()] if row.max() >= _LEAST_LIKE_A_SEED else _OTHER for row in cosines]
+        return [
+            m._replace(opinion=m.opinion._replace(category=name))
+            for m, name in zip(mentions, names, strict=True)
+        ]
+
+    def _vectors(self, texts: Sequence[str]) -> np.ndarray:
+        distinct = {text: index for index, text in enumerate(dict.fromkeys(texts))}
+        return self.encoder.units([list(distinct)])[0][[distinct[text] for text in texts]]
+
+
+def build(config: ConfigDict, vocabulary: Kit) -> System:
+    digest = OpinionDigest(config, vocabulary)
+    parts = {"tagger": digest.tagger, "generator": digest.generator}
+    return System(digest.predict, groups=True, parts=parts, controls=("aspect", "polarity", "opinions"))

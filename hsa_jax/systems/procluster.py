@@ -1,0 +1,200 @@
+"""ProCluster: cluster the documents' salient propositions, and fuse each large cluster into a sentence.
+
+With `model.clusters` it is AutoMeta: that many coarse clusters, none filtered out and none ranked.
+"""
+
+import itertools
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+from ml_collections import ConfigDict
+
+from hsa_jax.parallel import chunks
+from hsa_jax.protocols import Params, System
+from hsa_jax.records import Decoding, Example, Passage, Prediction
+from hsa_jax.selection import propositions
+from hsa_jax.selection.evidence import Line, Sentence, cited, owners, sentences_of, within
+from hsa_jax.selection.propositions import Propositions, as_sentence, pair_cues, salience_cues, shared, stems
+from hsa_jax.tasks.compose import Compose
+from hsa_jax.tasks.frozen import FrozenEncoder
+from hsa_jax.tasks.spans import TagSpans
+from hsa_jax.tasks.weigh import Features, Weigh
+from hsa_jax.text.kit import Kit
+
+_GROUPS = 64  # tagged together
+_MOST_SALIENT = 500  # scoring their pairs is quadratic
+_FUSED = 6  # of a cluster's propositions
+_NEGATIVES = 4  # for each aligned pair
+_SPARE = 1.5  # fused sentences can be shorter than their propositions, or repeat one another
+
+
+class Group(NamedTuple):
+    sentences: list[Sentence]
+    found: Propositions
+
+
+class Cluster(NamedTuple):
+    members: Sequence[int]  # the most salient first
+    texts: list[str]
+    support: list[Passage]
+
+    @property
+    def source(self) -> str:
+        return " ".join(map(as_sentence, self.texts[:_FUSED]))
+
+
+class ProCluster:
+    def __init__(self, config: ConfigDict, kit: Kit) -> None:
+        self.model = config.model
+        self.extractor = TagSpans(config, kit, "extractor", "proposition_spans")
+        self.encoder = FrozenEncoder(kit, "mean", self.extractor.compute)
+        self.salience = Weigh(
+            config, kit, "salience", "summary", self._salient, propositions.SALIENCE_CUES, self.encoder.width
+        )
+        self.paraphrase = Weigh(
+            config, kit, "paraphrase", "aligned_spans", self._aligned, propositions.PAIR_CUES
+        )
+        self.generator = Compose(config, kit, "summary", self.pairs)
+
+    def groups(self, params: Params, examples: Iterable[Example]) -> Iterator[Group]:
+        for part in chunks(map(sentences_of, examples), _GROUPS):
+            relations = iter(self.extractor.find(params, [s.text for own in part for s in own]))
+            units = [
+                [(text, j) for j, s in enumerate(own) for text in propositions.spelt(s.text, next(relations))]
+                for own in part
+            ]
+            texts = [[text for text, _ in own] for own in units]
+            for sentences, own, words, vectors in zip(
+                part, units, texts, self.encoder.units(texts), strict=True
+            ):
+                yield Group(sentences, Propositions(words, np.array([j for _, j in own]), vectors))
+
+    def _salient(self, params: Params, examples: Iterable[Example]) -> Iterator[tuple[Features, np.ndarray]]:
+        """A proposition is as salient as the share of its words that are in the reference."""
+        examples, again = itertools.tee(examples)
+        for example, (sentences, found) in zip(examples, self.groups(params, again), strict=True):
+            reference = set(stems(example.summary))
+            yield (
+                salience_cues(found, owners(sentences)),
+                np.array([shared(text, reference) for text in found.texts]),
+            )
+
+    def _aligned(self, params: Params, examples: Iterable[Example]) -> Iterator[tuple[Features, np.ndarray]]:
+        """The negatives are spans of the same topic that no chain of two alignments links."""
+        for example in examples:
+            relations = example.labelled.relations if example.labelled else ()
+            spans = sorted({span for r in relations for span in (r.head, *r.arguments)})
+            linked = np.zeros((len(spans), len(spans)), int)
+            for relation in relations:
+                linked[spans.index(relation.head), list(map(spans.index, relation.arguments))] = 1
+            near = linked + linked.T + np.eye(len(spans), dtype=int)
+            positive, negative = np.argwhere(linked), np.argwhere(np.triu(near @ near == 0))
+            if len(positive):
+                rng, texts = np.random.default_rng(0), [example.document[start:end] for start, end in spans]
+                pairs = rng.permutation(
+                    np.concatenate([positive, rng.permutation(negative)[: _NEGATIVES * len(positive)]])
+                )
+                yield pair_cues(texts, self.encoder.units([texts])[0])[*pairs.T], linked[*pairs.T]
+
+    def clusters(self, params: Params, group: Group) -> list[Cluster]:
+        """The best first."""
+        sentences, found = group
+        if self.model.clusters:
+            groups = propositions.topics(found.vectors, self.model.clusters)
+            weights = [found.vectors[own] @ found.vectors[own].mean(0) for own in groups]
+        else:
+            salience = self.salience.probabilities(params, salience_cues(found, owners(sentences)))
+            kept = np.argsort(-salience.round(3), kind="stable")[:_MOST_SALIENT]
+            kept = np.sort(kept[: max(1, (salience >= self.model.salient).sum())])
+            cues = pair_cues([found.texts[j] for j in kept], found.vectors[kept])[
+                np.triu_indices(len(kept), 1)
+            ]
+            groups = [
+                kept[own]
+                for own in propositions.paraphrases(
+                    self.paraphrase.probabilities(params, cues), self.model.cut
+                )
+            ]
+            # A sentence counts once, however many of its propositions overlap. Salience breaks ties.
+            groups.sort(key=lambda own: (-len(set(found.sentences[own])), -salience[own].max().round(3)))
+            weights = [salience[own] for own in groups]
+        ordered = (
+            own[np.argsort(-w.round(3), kind="stable")] for own, w in zip(groups, weights, strict=True)
+        )
+        return [
+            Cluster(
+                own.tolist(),
+                list(dict.fromkeys(found.texts[j] for j in own)),
+                [sentences[j].passage for j in dict.fromkeys(found.sentences[own])],
+            )
+            for own in ordered
+        ]
+
+    def pairs(self, params: Params, examples: Iterable[Example]) -> Iterator[tuple[str, str]]:
+        """A cluster, and the reference's proposition that is best aligned with it.
+
+        A target with many words that the cluster lacks is left out: it would teach invention.
+        """
+        for part in chunks(examples, _GROUPS):
+            references = self.groups(params, (Example(e.id, e.summary) for e in part))
+            for group, (_, targets) in zip(self.groups(params, part), references, strict=True):
+                likeness = self._likeness(params, group.found, targets)
+                for cluster in self.clusters(params, group):
+                    target = targets.texts[likeness[cluster.members[:_FUSED]].mean(0).argmax()]
+                    if shared(target, set(stems(cluster.source))) >= self.model.copied:
+                        yield cluster.source, as_sentence(target)
+
+    def _likeness(self, params: Params, ours: Propositions, theirs: Propositions) -> np.ndarray:
+        if self.model.clusters:
+            return ours.vectors @ theirs.vectors.T
+        cues = pair_cues(ours.texts + theirs.texts, np.concatenate([ours.vectors, theirs.vectors]))
+        between = cues[: len(ours.texts), len(ours.texts) :]
+        return self.paraphrase.probabilities(params, between.reshape(-1, between.shape[2])).reshape(
+            between.shape[:2]
+        )
+
+    def predict(self, params: Params, examples: Sequence[Example], decoding: Decoding) -> list[Prediction]:
+        found = [self.clusters(params, group) for group in self.groups(params, examples)]
+        lines = [[Line(as_sentence(c.texts[0]), c.support) for c in own] for own in found]
+        if self.generator.writes(params, decoding):
+            needed = [
+                (n, j)
+                for n, (example, own) in enumerate(zip(examples, lines, strict=True))
+                for j in range(
+                    min(len(own), int(_SPARE * (1 + self._within(own, decoding, example)[-1])) + 1)
+                )
+            ]
+            plain = decoding.override(**dict.fromkeys(decoding.extraction_limits))
+            for (n, j), fused in zip(
+                needed,
+                self.generator.compose(params, [found[n][j].source for n, j in needed], plain),
+                strict=True,
+            ):
+                if self._is_faithful(fused, found[n][j].source):
+                    lines[n][j] = lines[n][j]._replace(text=" ".join(fused.summary.split()))
+        return [
+            cited(e, [own[j] for j in self._within(own, decoding, e)])
+            for e, own in zip(examples, lines, strict=True)
+        ]
+
+    def _within(self, lines: Sequence[Line], decoding: Decoding, example: Example) -> list[int]:
+        if self.model.clusters and not decoding.extraction_limits:
+            decoding = decoding.override(sentences=len(lines), block_trigrams=False)
+        return within(lines, decoding, example, self.model.words)
+
+    def _is_faithful(self, fused: Prediction, source: str) -> bool:
+        """If it is not, the cluster's best proposition stands. A name or a number must be the cluster's."""
+        known = set(stems(source))
+        exact = re.findall(r"\d+(?:[.,]\d+)*|(?<= )[A-Z]\w+", fused.summary)
+        whole = not fused.unfinished and all(word.lower() in source.lower() for word in exact)
+        return whole and shared(fused.summary, known) >= self.model.copied
+
+
+def build(config: ConfigDict, vocabulary: Kit) -> System:
+    system = ProCluster(config, vocabulary)
+    parts = {
+        part.name: part for part in (system.extractor, system.salience, system.paraphrase, system.generator)
+    }
+    return System(system.predict, groups=True, parts=parts)
