@@ -52,17 +52,24 @@ class Pipeline:
         if config.data.get("seeds"):
             fingerprints["data.seeds"] = _digest(repr(read_seeds(config.data.seeds)).encode())
 
+        params = donor.params(given) if donor and given else {}
+        inherited = to_bytes(params) if params else b""
         if earlier := resumed(config, workdir, fingerprints):
-            kit, inherited = base, b""
+            kit = base
             fingerprints = {**earlier.fingerprints, **fingerprints}
         else:
             kit = self._with_categories(base, given)
-            inherited = to_bytes(donor.params(given)) if donor and given else b""
             fingerprints["init_from"] = _digest(inherited) if inherited else None
         run = Run(config, kit, fingerprints, 0)
         system = systems.build(config, kit)
-        examples = {}
-        for name in stages_to_train(config, system, workdir):
+        examples, left = {}, stages_to_train(config, system, workdir)
+        at_hand = {*left, *workdir.begun, *system.optional, *(workdir.parts(run, []) if earlier else params)}
+        for name in list(system.parts)[: list(system.parts).index(left[-1])]:
+            if name not in at_hand:
+                raise HsaError(
+                    f"stage {left[-1]} needs stage {name}: give it steps, or init_from a model that has it"
+                )
+        for name in left:
             system.parts[name].check()
             if not any(map(self._training[name].is_usable, self._training[name])):
                 raise self._training[name].unusable()

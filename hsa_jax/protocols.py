@@ -135,6 +135,7 @@ class System:
     decide: Callable[[Params, Sequence[Example]], list[float]] | None = None
     fresh: Collection[str] = ()  # later stages that train a new part, and so have no earlier score to beat
     parts: Mapping[str, Part] = field(default_factory=dict)  # a pipeline has these in the place of `stages`
+    optional: Collection[str] = ()  # parts that later ones can be trained without
     controls: Collection[str] = ()  # those of `records.CONTROLS` that it follows
     # For a system that rates: what it makes of each list of sentences.
     assess: Callable[[Params, Sequence[Sequence[str]]], list[Assessment]] | None = None

@@ -48,15 +48,29 @@ def best_validation(name, rows):
     return (min if score in ERROR_RATES else max)(rows, key=lambda row: row[score])
 
 
-def batch_for(task, examples, size, stretch=1):
-    arrays = list(task.finish(task.featurizer(example).arrays for example in examples))
+def own_corpus(name, stage, split, limit=None):
+    """The same, for a stage that may have data of its own."""
+    own = hsa_jax.load_config(f"{name}:tiny").stages[stage].get("data", {}).get("train")
+    return (
+        list(Corpus(own.replace("train", split), needs=(), limit=limit))
+        if own
+        else corpus(name, split, limit)
+    )
+
+
+def batch_for(task, examples, size, stretch=1, earlier=None):
+    if hasattr(task, "lessons"):
+        arrays = list(itertools.islice(task.lessons(earlier, examples), len(examples)))
+    else:
+        arrays = list(task.finish(task.featurizer(example).arrays for example in examples))
     widths = {field: max(len(a[field]) for a in arrays) for field in arrays[0]}
     fixed = ("labels", "vectors") if "cues" not in widths else ()  # a model of sentences has a limit on them
+    fixed = () if hasattr(task, "lessons") else fixed
     return collate(arrays, size, {f: width * (1 if f in fixed else stretch) for f, width in widths.items()})
 
 
 def test_the_loss_falls(name, trained):
-    first, *later = hsa_jax.load(trained(name)).system.stages
+    first, *later = hsa_jax.load(trained(name)).system.objectives
     losses = [row["loss"] for row in logged(trained(name), "train") if row["stage"] == first]
     assert losses[-1] < losses[0] / 2
     assert {row["stage"] for row in logged(trained(name), "train")} == {first, *later}
@@ -82,7 +96,7 @@ def test_a_run_resumed_in_every_stage_equals_an_unbroken_one(name, trained, tmp_
         return rate(settings, step, steps)
 
     monkeypatch.setattr(trainer, "learning_rate", interrupt_at_step_10)
-    stages = hsa_jax.load(unbroken).system.stages
+    stages = hsa_jax.load(unbroken).system.objectives
     for _ in stages:
         with pytest.raises(TrainingInterrupted, match="saved step 10"):
             hsa_jax.train(f"{name}:tiny", tmp_path)
@@ -101,7 +115,11 @@ def test_a_run_resumed_in_every_stage_equals_an_unbroken_one(name, trained, tmp_
 def test_a_restored_model_predicts_as_in_training(name, trained, tmp_path):
     model = hsa_jax.load(shutil.copytree(trained(name), tmp_path / "moved"))
     examples, best = corpus(name, "validation"), best_validation(name, logged(trained(name), "validation"))
-    assert validation_scores(model(examples), examples).items() <= best.items()
+    if part := model.system.parts.get(best["stage"]):
+        scores = part.examiner(model.params, examples)(model.params)
+    else:
+        scores = validation_scores(model(examples), examples)
+    assert scores.items() <= best.items()
 
 
 def test_an_export_predicts_and_reports(name, trained, examples, tmp_path, hsa, jsonl):
@@ -118,23 +136,24 @@ def test_batch_mates_change_no_prediction(name, trained, examples):
     long = " ".join(example.document for example in examples)
     together = model([long, "", *examples, "Hi."])
     assert together[2:-1] == [model(example) for example in examples]
-    assert together[0].truncated or together[0].spans or together[0].draft
+    assert together[0].truncated or together[0].spans or together[0].draft or together[0].evidence
     assert together[1].error
-    assert str(together[-1])
+    assert str(together[-1]) or "no opinion" in together[-1].error
 
 
-def test_padding_and_devices_change_no_loss_or_gradient(name, trained, examples):
-    for stage, task in hsa_jax.load(trained(name)).system.stages.items():
-        params = jax.device_get(hsa_jax.load(trained(name), stage).params)
+def test_padding_and_devices_change_no_loss_or_gradient(name, trained):
+    for stage, task in hsa_jax.load(trained(name)).system.objectives.items():
+        earlier, examples = hsa_jax.load(trained(name), stage).params, own_corpus(name, stage, "test", 3)
+        params = jax.device_get(task.own(earlier) if hasattr(task, "own") else earlier)
 
         def total(params, batch, task=task):
-            keys = jax.vmap(jax.random.key)(np.arange(len(batch["source"])))
+            keys = jax.vmap(jax.random.key)(np.arange(len(next(iter(batch.values())))))
             terms = task.loss(params, batch, keys).values()
             return sum(term.total for term in terms), [term.count for term in terms]
 
         function = jax.value_and_grad(total, has_aux=True)
-        tight = jax.jit(function)(params, batch_for(task, examples[:3], 3))
-        loose = sharding.jit(function)(params, sharding.shard(batch_for(task, examples[:3], 7, stretch=2)))
+        tight = jax.jit(function)(params, batch_for(task, examples, 3, 1, earlier))
+        loose = sharding.jit(function)(params, sharding.shard(batch_for(task, examples, 7, 2, earlier)))
         jax.tree.map(lambda a, b: np.testing.assert_allclose(a, b, rtol=1e-3, atol=1e-3), tight, loose)
 
 
@@ -142,7 +161,7 @@ def test_stepwise_decoding_equals_teacher_forcing(name, trained, examples):
     model = hsa_jax.load(trained(name))
     tasks = [task for task in model.system.stages.values() if hasattr(task, "decoder")][-1:]
     if not tasks:
-        pytest.skip("this system has no decoder")
+        pytest.skip("this system has no decoder, or the one that `generator` has")
     for task in tasks:
         batch = batch_for(task, examples, len(examples))
         decoder = task.decoder(model.params, batch["target"].shape[1])
@@ -169,6 +188,11 @@ def test_every_variant_is_valid_and_builds(name, trained, examples):
     for variant in ["", *variants]:
         settings = hsa_jax.load_config(f"{name}:{variant}", {"data.train": "a", "data.validation": "b"})
         config.check(settings)
+        if config.pipelined(settings):  # its lessons need trained parts
+            parts = systems.build(settings, own).parts
+            assert set(parts) == set(settings.stages)
+            assert all(part.outline for part in parts.values())
+            continue
         stages = systems.build(settings, encoder if settings.model.get("pretrained") else words).stages
         assert set(stages) == set(settings.stages)
         for task in stages.values():

@@ -17,6 +17,7 @@ from hsa_jax.tasks.compose import Brief, Compose
 from hsa_jax.tasks.frozen import FrozenEncoder
 from hsa_jax.tasks.spans import TagSpans
 from hsa_jax.text.kit import Kit
+from hsa_jax.text.words import plain_words
 
 _GROUPS = 32  # tagged together
 _SUPPORTERS, _SHOWN = (
@@ -79,7 +80,7 @@ class OpinionDigest:
     def _brief(
         self, example: Example, sentences: list[Sentence], mentions: list[Mention], decoding: Decoding
     ) -> Brief:
-        mentions = self._classed(mentions) if self.kit.seeds else mentions
+        mentions = list(self._classed(mentions)) if self.kit.seeds else mentions
         if decoding.aspect is not None:
             known = {*self.kit.seeds, _OTHER} if self.kit.seeds else {*self.kit.categories}
             known |= {mention.opinion.category for mention in mentions if mention.opinion.category}
@@ -101,23 +102,16 @@ class OpinionDigest:
         source = as_source([best[n][0].opinion for n in order])
         return Brief(example, source, sorted(set(itertools.chain(*sources))), quotes)
 
-    def _classed(self, mentions: Sequence[Mention]) -> list[Mention]:
-        """Each with the aspect of the seed word that is nearest to its term, or to its opinion words."""
-        aspects, seeds = zip(
-            *((aspect, word) for aspect, own in self.kit.seeds.items() for word in own), strict=True
-        )
-        words = [
-            own for m in mentions for own in (m.term, m.opinion.phrase.removesuffix(m.term).strip() or m.term)
-        ]
-        vectors = self._vectors([*seeds, *words])
-        cosines = (vectors[len(seeds) :] @ vectors[: len(seeds)].T).reshape(len(mentions), 2, len(seeds))
-        # Opinion words count only if they are nearly a seed: "clean room" is of cleanliness, "nice room" not.
-        cosines = np.maximum(cosines[:, 0], np.where(cosines[:, 1] > 0.8, cosines[:, 1] + 0.2, 0))
-        names = [aspects[row.argmax()] if row.max() >= _LEAST_LIKE_A_SEED else _OTHER for row in cosines]
-        return [
-            m._replace(opinion=m.opinion._replace(category=name))
-            for m, name in zip(mentions, names, strict=True)
-        ]
+    def _classed(self, mentions: Sequence[Mention]) -> Iterator[Mention]:
+        """By a seed among its opinion words, as in "clean room"; or else by the seed nearest to its term."""
+        aspects = {word: aspect for aspect, own in self.kit.seeds.items() for word in own}
+        seeds = list(aspects)
+        vectors = self._vectors([*seeds, *(mention.term for mention in mentions)])
+        for mention, row in zip(mentions, vectors[len(seeds) :] @ vectors[: len(seeds)].T, strict=True):
+            nearest = aspects[seeds[row.argmax()]] if row.max() >= _LEAST_LIKE_A_SEED else _OTHER
+            words = plain_words(mention.opinion.phrase.removesuffix(mention.term))
+            category = next((aspects[word] for word in words if word in aspects), nearest)
+            yield mention._replace(opinion=mention.opinion._replace(category=category))
 
     def _vectors(self, texts: Sequence[str]) -> np.ndarray:
         distinct = {text: index for index, text in enumerate(dict.fromkeys(texts))}
@@ -127,4 +121,10 @@ class OpinionDigest:
 def build(config: ConfigDict, vocabulary: Kit) -> System:
     digest = OpinionDigest(config, vocabulary)
     parts = {"tagger": digest.tagger, "generator": digest.generator}
-    return System(digest.predict, groups=True, parts=parts, controls=("aspect", "polarity", "opinions"))
+    return System(
+        digest.predict,
+        groups=True,
+        parts=parts,
+        optional=("tagger",),
+        controls=("aspect", "polarity", "opinions"),
+    )

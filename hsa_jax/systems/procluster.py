@@ -197,4 +197,9 @@ def build(config: ConfigDict, vocabulary: Kit) -> System:
     parts = {
         part.name: part for part in (system.extractor, system.salience, system.paraphrase, system.generator)
     }
-    return System(system.predict, groups=True, parts=parts)
+    return System(
+        system.predict,
+        groups=True,
+        parts=parts,
+        optional=("salience", "paraphrase") if config.model.clusters else (),
+    )

@@ -85,9 +85,9 @@ class Compose(Write, PartTask):
             for n, own, v in zip(wanted, texts, vectors, strict=True):
                 cosines = v[: len(own)] @ v[len(own) :].T
                 lines[n] = supported(own, cosines, briefs[n].sentences, self.config.model.support)
-        return [self._prediction(brief, own, decoding) for brief, own in zip(briefs, lines, strict=True)]
+        return [self._cited(brief, own, decoding) for brief, own in zip(briefs, lines, strict=True)]
 
-    def _prediction(self, brief: Brief, written: Sequence[Line], decoding: Decoding) -> Prediction:
+    def _cited(self, brief: Brief, written: Sequence[Line], decoding: Decoding) -> Prediction:
         example, _, _, quotes = brief
         if not quotes:
             return Prediction(example.id, error="no opinion of that kind was found")

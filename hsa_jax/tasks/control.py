@@ -63,7 +63,7 @@ class Control(PartTask):
             raise HsaError("acesum needs seed words: give --config.data.seeds=FOLDER, of ASPECT.txt files")
 
     def lessons(self, earlier: Params, examples: Iterable[Example]) -> Iterator[Arrays]:
-        """Each combination of labels gives a review in turn, so that the common ones do not drown the rest."""
+        """Each combination of labels gives a review in turn, or the common ones would drown the rest."""
         most = self.config.model.reviews
         kinds: dict[tuple[bool, ...], list[str]] = defaultdict(list)
         for text in (text for example in examples for text in example.texts if text.strip()):

@@ -69,18 +69,17 @@ def read_aste(path: Path) -> Iterator[Record]:
 
 
 def read_acos(path: Path) -> Iterator[Record]:
-    """-1,-1 marks a part that is only implied. An opinion with no words of its own is left out."""
+    """A part with no words, as -1,-1 has, is only implied. An implied opinion is left out."""
+    polarities = dict(zip("012", POLARITIES, strict=True))
 
     def parse(line: str) -> tuple[list[str], list[Relation]]:
         text, first, *others = line.split("\t")
         words, found = text.split(), []
         for quadruple in filter(str.strip, (first, *others)):
             aspect, category, polarity, opinion = quadruple.split()
-            aspects, opinions = (
-                [] if own == "-1,-1" else [_span(words, *map(int, own.split(",")))]
-                for own in (aspect, opinion)
-            )
-            found += [Relation(o, tuple(aspects), POLARITIES[int(polarity)], category) for o in opinions]
+            places = (tuple(map(int, own.split(","))) for own in (aspect, opinion))
+            aspects, opinions = ([] if start == end else [_span(words, start, end)] for start, end in places)
+            found += [Relation(o, tuple(aspects), polarities[polarity], category) for o in opinions]
         return words, found
 
     return _opinions(path, "ACOS", parse)

@@ -1,0 +1,326 @@
+"""OpinionDigest, AceSum, ProCluster and DecSum, as their users meet them."""
+
+import dataclasses
+import html
+import json
+import shutil
+
+import jax
+import numpy as np
+import pytest
+
+import hsa_jax
+from benchmarks.processes import logged
+from hsa_jax.data.demo import records
+from hsa_jax.data.demo_groups import SEEDS
+from hsa_jax.data.readers import Corpus
+from hsa_jax.errors import HsaError
+
+NAMES = ("opinion_digest", "acesum", "procluster", "decsum")
+TOWNS = list(Corpus("demo:towns-test"))[:8]
+MIXED = {"documents": ["The apples are new. The coins are old.", "The apples are new. The maps are loud."]}
+
+
+def examples_of(name):
+    return list(Corpus("demo:events-test"))[:8] if name == "procluster" else TOWNS
+
+
+def scores(result):
+    assert result[0] == 0, result[2]
+    return json.loads(result[1])
+
+
+@pytest.mark.parametrize("name", NAMES)
+@pytest.mark.parametrize("extractive", [False, True])
+def test_every_line_names_sentences_of_the_source(name, extractive, trained):
+    examples = examples_of(name)
+    for example, made in zip(
+        examples, hsa_jax.load(trained(name))(examples, extractive=extractive), strict=True
+    ):
+        lines, support = made.summary.split("\n"), made.to_record()["support"]
+        assert len(lines) == len(support)
+        for line, own in zip(lines, support, strict=True):
+            cited = [example.texts[p["document"]][p["start"] : p["end"]] for p in own]
+            assert cited
+            assert all(text[0].isupper() and text.endswith(".") for text in cited)
+            assert not extractive or line[:-1] in cited[0]
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_references_ratings_and_decisions_cannot_reach_a_prediction(name, trained):
+    model, bare = hsa_jax.load(trained(name)), [{"id": e.id, "documents": e.texts} for e in examples_of(name)]
+    told = [
+        {
+            **record,
+            "documents": [{"text": text, "rating": 1, "confidence": 5} for text in record["documents"]],
+        }
+        | {"summaries": ["The coins."], "decision": 1.25, "future_rating": 1.0}
+        for record in bare
+    ]
+    assert model(told) == model(bare)
+
+
+def test_ratings_cannot_reach_the_decision_function_in_training(trained, jsonl, tmp_path, hsa):
+    rated = [
+        {**row, "documents": [{"text": text, "rating": row["decision"]} for text in row["documents"]]}
+        for row in records("demo:towns-train")
+    ]
+    assert (
+        hsa("--config", "decsum:tiny", "--workdir", tmp_path / "run", f"--config.data.train={jsonl(rated)}")[
+            0
+        ]
+        == 0
+    )
+    ours, theirs = (hsa_jax.load(folder).params for folder in (tmp_path / "run", trained("decsum")))
+    jax.tree.map(np.testing.assert_array_equal, ours, theirs)
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_the_report_links_each_line_to_its_sources_and_escapes_them(name, trained, hsa, jsonl):
+    texts = [f"{text} <script>alert(1)</script>" for text in examples_of(name)[0].texts]
+    page = hsa("report", "--model", trained(name), "--input", jsonl([{"documents": texts}]))[1]
+    made = hsa_jax.load(trained(name))({"documents": texts})
+    assert "<script" not in page
+    assert page.count('class="claim"') == len(made.evidence) > 0
+    for number, start, end in (passage for line in made.evidence for passage in line):
+        assert f'href="#s1-{number}-{start}"' in page
+        assert f'id="s1-{number}-{start}">{html.escape(texts[number][start:end])}</mark>' in page
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_odd_groups_give_a_summary_or_a_reason(name, trained):
+    groups = [
+        ["?"],
+        ["\u200b"],
+        ["", "The apples are new."],
+        ["猫" * 700],
+        ["# Title"],
+        ["The coins are old. " * 200],
+    ]
+    for made in hsa_jax.load(trained(name))([{"documents": group} for group in groups]):
+        assert len(made.summary.split("\n")) == len(made.evidence) or "no opinion" in made.error
+
+
+def test_opinions_are_filtered_by_aspect_and_polarity(trained, hsa, jsonl):
+    model = hsa_jax.load(trained("opinion_digest"))
+    assert model(MIXED, extractive=True, opinions=1).summary == "The apples are new."
+    assert model(MIXED, extractive=True, opinions=1).evidence == [[(0, 0, 19), (1, 0, 19)]]
+    assert (
+        model(MIXED, extractive=True, polarity="negative").summary == "The coins are old.\nThe maps are loud."
+    )
+    assert model(MIXED, extractive=True, aspect="Museum").summary == "The coins are old."
+    code, _, log = hsa(
+        "summarize", "--model", trained("opinion_digest"), "--aspect", "harbour", jsonl([MIXED])
+    )
+    assert (code, "no opinion of that kind" in log) == (2, True)
+
+
+def test_ready_made_opinions_need_no_tagger(tmp_path, jsonl, hsa):
+    def ready(row):
+        documents = []
+        for text in row["documents"]:
+            _, term, _, word = text.split(".")[0].split()
+            documents.append(
+                {"text": text, "opinions": [{"phrase": f"{word} {term}", "polarity": "positive"}]}
+            )
+        return {"documents": documents}
+
+    data, flags = (
+        jsonl(map(ready, records("demo:towns-validation"))),
+        ["stages.tagger.steps=0", "train.steps=2"],
+    )
+    flags += [f"data.train={data}", f"data.validation={data}", "data.seeds=demo:seeds"]
+    assert (
+        hsa(
+            "--config",
+            "opinion_digest:tiny",
+            "--workdir",
+            tmp_path / "run",
+            *(f"--config.{f}" for f in flags),
+        )[0]
+        == 0
+    )
+    model = hsa_jax.load(tmp_path / "run")
+    assert model(ready(MIXED), extractive=True, aspect="market").summary == "The apples are new."
+    with pytest.raises(HsaError, match="stage tagger, which has not been trained"):
+        model(MIXED)
+
+
+@pytest.mark.parametrize("selector", ["controller", "seeds"])
+def test_an_aspect_gets_its_own_sentences(selector, trained):
+    model = hsa_jax.load(trained("acesum"))
+    for aspect, words in SEEDS.items():
+        firsts = [
+            p.summary for p in model(TOWNS, aspect=aspect, extractive=True, sentences=1, selector=selector)
+        ]
+        assert sum(any(word in text for word in words) for text in firsts) >= 7
+
+
+def test_an_aspect_is_scored_on_its_own_references(trained, hsa, tmp_path):
+    (seeds := tmp_path / "market.txt").write_text("0.5 apples\n0.2 spices\n")
+    model, metric = (
+        ("--model", trained("acesum"), "--extractive"),
+        ("--metrics", f"relevance={seeds},demo:encoder"),
+    )
+
+    def evaluated(aspect):
+        flags = ("--aspect", aspect, "--sentences", 1, "--output", tmp_path / aspect)
+        return scores(hsa("eval", *model, "--input", "demo:towns-test", *flags, *metric))
+
+    def scored(file):
+        return scores(
+            hsa(
+                "score",
+                "--predictions",
+                tmp_path / file,
+                "--references",
+                "demo:towns-test",
+                "--aspect",
+                "market",
+            )
+        )
+
+    market, museum = evaluated("market"), evaluated("museum")
+    assert market["rouge1"] == scored("market")["rouge1"] > scored("museum")["rouge1"] + 10
+    assert market["relevance"] > museum["relevance"] + 0.2
+    assert (
+        "no aspect_summaries for 'market'"
+        in hsa("eval", *model, "--input", "demo:test", "--aspect", "market")[2]
+    )
+
+
+def test_procluster_ranks_what_all_reports_say_first(trained):
+    examples = examples_of("procluster")
+    for made in hsa_jax.load(trained("procluster"))(
+        examples, extractive=True, sentences=3, block_trigrams=False
+    ):
+        assert [len(line) for line in made.evidence] == [3, 3, 1]
+
+
+def test_decsum_is_more_faithful_than_the_other_selectors(trained, hsa, jsonl, tmp_path):
+    data = jsonl(
+        {"documents": row["documents"], "decision": row["decision"]} for row in records("demo:towns-test")
+    )
+    ours = scores(
+        hsa("eval", "--model", trained("decsum"), "--input", data, "--output", tmp_path / "out.jsonl")
+    )
+    assert ours["mse"] < 0.4
+    assert all(ours["faithfulness"] < row["faithfulness"] / 2 for row in ours["selectors"].values())
+    metric = ("--metrics", f"faithfulness={trained('decsum')}")
+    again = scores(hsa("score", "--predictions", tmp_path / "out.jsonl", "--references", data, *metric))
+    assert all(again[name] == ours[name] for name in ("mse", "faithfulness", "wasserstein"))
+    whole = scores(hsa("eval", "--model", "lead", "--sentences", 99, "--input", data, *metric))
+    assert (whole["faithfulness"], whole["wasserstein"]) == pytest.approx((0, 0), abs=1e-3)
+
+
+def test_a_meta_review_model_can_judge_faithfulness(trained, hsa):
+    metric = ("--metrics", f"faithfulness={trained('metagen')}")
+    found = scores(hsa("eval", "--model", "draft", "--sentences", 1, "--input", "demo:reviews-test", *metric))
+    assert 0 < found["faithfulness"] < 1
+    assert (
+        "rates or decides"
+        in hsa("eval", "--model", "lead", "--input", "demo:test", "--metrics", "faithfulness=lead")[2]
+    )
+
+
+def test_integrated_gradients_add_up_to_the_rating(trained):
+    model = hsa_jax.load(trained("decsum"))
+    rater = model.system.parts["rater"]
+    ((terms, _),) = rater.read(
+        model.params, [["The apples are new.", "The coins are old.", "The maps are new."]]
+    )
+    bias = np.asarray(model.params["rater"]["bias"])
+    blank = terms._replace(scores=np.repeat(bias, 3), attention=np.zeros(3))
+    whole, start = (rater.of_sets(own, np.arange(3)[None])[0] for own in (terms, blank))
+    assert rater.attributions(model.params, terms).sum() == pytest.approx(whole - start, abs=2e-3)
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_limits_hold_for_quoted_summaries(name, trained):
+    model, examples = hsa_jax.load(trained(name)), examples_of(name)
+    assert all(len(made.evidence) == 1 for made in model(examples, extractive=True, sentences=1))
+    assert all(len(made.summary.split()) <= 9 for made in model(examples, extractive=True, words=9))
+
+
+@pytest.mark.parametrize(
+    ("name", "setting", "message"),
+    [
+        ("lead", {"aspect": "food"}, "no setting aspect"),
+        ("decsum", {"polarity": "positive"}, "no setting polarity"),
+        ("decsum", {"selector": "best"}, "unknown selector"),
+        ("acesum", {"aspect": "food"}, "unknown aspect.*harbour"),
+        ("acesum", {"sentences": 2}, "is for extracting"),
+        ("opinion_digest", {"aspect": "food"}, "unknown aspect.*harbour"),
+        ("opinion_digest", {"polarity": "good"}, "unknown polarity"),
+    ],
+)
+def test_a_setting_that_cannot_be_followed_is_refused(name, setting, message, trained):
+    with pytest.raises(HsaError, match=message):
+        hsa_jax.load(name if name == "lead" else trained(name))(MIXED, **setting)
+
+
+def test_a_part_is_scored_on_its_own_kind_of_data(trained, hsa, tmp_path):
+    hsa_jax.export(trained("opinion_digest"), tmp_path / "export")
+    assert "demo:opinions" not in (tmp_path / "export" / "model.json").read_text()
+    for model in (trained("opinion_digest"), tmp_path / "export"):
+        command = ("eval", "--model", model, "--stage", "tagger", "--input")
+        found = scores(hsa(*command, "demo:opinions-test"))
+        assert min(found["span_f1"], found["category_f1"]) > 90
+        assert "ASTE and ACOS" in hsa(*command, "demo:propositions-test")[2]
+
+
+def test_a_trained_stage_is_reused_and_then_needs_no_donor(trained, tmp_path, hsa):
+    donor = shutil.copytree(trained("procluster"), tmp_path / "donor")
+    off = {f"stages.{stage}.steps": 0 for stage in ("extractor", "salience", "paraphrase")}
+    fields = off | {"init_from": str(donor), "model.clusters": 2, "stages.generator.steps": 3}
+    hsa_jax.train(hsa_jax.load_config("procluster:tiny", fields), tmp_path / "run")
+    theirs = jax.device_get(hsa_jax.load(donor).params["extractor"])
+    shutil.rmtree(donor)
+    hsa_jax.train(
+        hsa_jax.load_config("procluster:tiny", fields | {"stages.generator.steps": 5}), tmp_path / "run"
+    )
+    assert {row["stage"] for row in logged(tmp_path / "run")} == {"generator"}
+    model = hsa_jax.load(tmp_path / "run")
+    jax.tree.map(np.testing.assert_array_equal, model.params["extractor"], theirs)
+
+    # As AutoMeta, it keeps every sentence as evidence.
+    made = model(examples_of("procluster")[0])
+    assert (len(made.evidence), sum(map(len, made.evidence))) == (2, 7)
+    (tmp_path / "run" / "inherited.safetensors").write_bytes(b"")
+    assert "is damaged" in hsa("summarize", "--model", tmp_path / "run", "demo:events-test")[2]
+
+
+def test_a_stages_data_may_move_but_not_change(trained, tmp_path, hsa, jsonl):
+    rows = list(records("demo:opinions-validation"))
+    command = ("--config", "opinion_digest:tiny", "--workdir", tmp_path / "run", "--config.train.steps=1")
+    command += ("--config.stages.generator.steps=0",)
+    for name, own, code in (("a", rows, 0), ("b", rows, 0), ("c", rows[1:], 2)):
+        result = hsa(*command, f"--config.stages.tagger.data.train={jsonl(own, f'{name}.jsonl')}")
+        assert result[0] == code
+    assert "stages.tagger.data.train has other content" in result[2]
+
+
+@pytest.mark.parametrize(
+    ("name", "fields", "message"),
+    [
+        ("opinion_digest", {"stages.tagger.data.train": ""}, "--config.stages.tagger.data.train=PATHS"),
+        ("procluster", {"stages.paraphrase.data.train": "demo:opinions-train"}, "SuperPAL"),
+        ("procluster", {"data.train": ""}, "no training data for stage salience"),
+        ("procluster", {"stages.salience.steps": 0}, "stage salience"),
+        ("acesum", {"data.seeds": ""}, "needs seed words"),
+        ("decsum", {"data.train": "demo:reviews-train"}, "a number as its decision"),
+        ("decsum", {"data.highest_rating": 3.0}, "the scale is from 1 to 3"),
+        ("decsum", {"init_from": "bundled"}, "has no part of decsum"),
+    ],
+)
+def test_a_mistake_is_found_before_any_step(name, fields, message, tmp_path):
+    with pytest.raises(HsaError, match=message):
+        hsa_jax.train(hsa_jax.load_config(f"{name}:tiny", fields), tmp_path)
+    assert not list(tmp_path.glob("checkpoints/*/*"))
+
+
+def test_a_summary_is_quoted_until_the_generator_is_trained(trained):
+    early, whole = hsa_jax.load(trained("acesum"), "controller"), hsa_jax.load(trained("acesum"))
+    assert early(TOWNS) == dataclasses.replace(whole, decoding=whole.decoding.override(extractive=True))(
+        TOWNS
+    )
