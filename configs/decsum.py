@@ -22,7 +22,7 @@ _TRAIN = {
 }
 BASE = {
     "data": {"lowest_rating": 1.0, "highest_rating": 5.0},
-    "model": {"buckets": 2**18, "vector_gain": 3.0, "ngram_gain": 10.0, "words": 50},
+    "model": {"buckets": 2**18, "vector_gain": 2.0, "ngram_gain": 14.0, "words": 50},
     "train": {"buckets": {"source": 1}},
     "stages": {"rater": part(1500, _TRAIN)},
 }

@@ -13,7 +13,7 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, S
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, TypeAlias
 
-from hsa_jax.records import Assessment, Decoding, Example, Explanation, Prediction
+from hsa_jax.records import Assessment, Decoding, Example, Explanation, Prediction, Sentence
 
 if TYPE_CHECKING:
     import numpy as np
@@ -138,7 +138,7 @@ class System:
     optional: Collection[str] = ()  # parts that later ones can be trained without
     controls: Collection[str] = ()  # those of `records.CONTROLS` that it follows
     # For a system that rates: what it makes of each list of sentences.
-    assess: Callable[[Params, Sequence[Sequence[str]]], list[Assessment]] | None = None
+    assess: Callable[[Params, Sequence[Sequence[Sentence]]], list[Assessment]] | None = None
 
     @property
     def objectives(self) -> Mapping[str, Objective]:

@@ -62,6 +62,11 @@ class Passage(NamedTuple):
     end: int
 
 
+class Sentence(NamedTuple):
+    passage: Passage
+    text: str  # on one line
+
+
 @dataclass(frozen=True)
 class Example:
     """One input record. Missing text is the empty string."""

@@ -15,6 +15,7 @@ from hsa_jax.data.demo import records
 from hsa_jax.data.demo_groups import SEEDS
 from hsa_jax.data.readers import Corpus
 from hsa_jax.errors import HsaError
+from hsa_jax.selection.evidence import sentences_of
 
 NAMES = ("opinion_digest", "acesum", "procluster", "decsum")
 TOWNS = list(Corpus("demo:towns-test"))[:8]
@@ -209,7 +210,8 @@ def test_decsum_is_more_faithful_than_the_other_selectors(trained, hsa, jsonl, t
     metric = ("--metrics", f"faithfulness={trained('decsum')}")
     again = scores(hsa("score", "--predictions", tmp_path / "out.jsonl", "--references", data, *metric))
     assert all(again[name] == ours[name] for name in ("mse", "faithfulness", "wasserstein"))
-    whole = scores(hsa("eval", "--model", "lead", "--sentences", 99, "--input", data, *metric))
+    single = jsonl(({"document": town.document} for town in TOWNS), "single.jsonl")
+    whole = scores(hsa("eval", "--model", "lead", "--sentences", 99, "--input", single, *metric))
     assert (whole["faithfulness"], whole["wasserstein"]) == pytest.approx((0, 0), abs=1e-3)
 
 
@@ -226,13 +228,9 @@ def test_a_meta_review_model_can_judge_faithfulness(trained, hsa):
 def test_integrated_gradients_add_up_to_the_rating(trained):
     model = hsa_jax.load(trained("decsum"))
     rater = model.system.parts["rater"]
-    ((terms, _),) = rater.read(
-        model.params, [["The apples are new.", "The coins are old.", "The maps are new."]]
-    )
-    bias = np.asarray(model.params["rater"]["bias"])
-    blank = terms._replace(scores=np.repeat(bias, 3), attention=np.zeros(3))
-    whole, start = (rater.of_sets(own, np.arange(3)[None])[0] for own in (terms, blank))
-    assert rater.attributions(model.params, terms).sum() == pytest.approx(whole - start, abs=2e-3)
+    (rated,) = rater.read(model.params, [sentences_of(TOWNS[0])])
+    blank = rated._replace(scores=0 * rated.scores + np.asarray(model.params["rater"]["bias"]))
+    assert rater.attributions(model.params, rated).sum() == pytest.approx(rated.whole - blank.whole, abs=2e-3)
 
 
 @pytest.mark.parametrize("name", NAMES)

@@ -9,7 +9,7 @@ from scipy.stats import wasserstein_distance
 from hsa_jax.data.encoders import read_encoder
 from hsa_jax.metrics.spans import span_scores
 from hsa_jax.models.controller import pool
-from hsa_jax.records import Opinion, Passage, Relation
+from hsa_jax.records import Opinion, Passage, Relation, Sentence
 from hsa_jax.selection import aspects, evidence, opinions, propositions, subsets
 from hsa_jax.tasks.frozen import unit
 from hsa_jax.tasks.spans import runs
@@ -29,7 +29,9 @@ def test_wasserstein_equals_scipys(seed):
 def test_a_wide_beam_finds_what_brute_force_does(seed):
     rng = np.random.default_rng(seed)
     values, vectors, (alpha, beta, gamma) = rng.normal(size=8), unit(rng.normal(size=(8, 3))), rng.random(3)
-    objective = subsets.Objective(lambda sets: np.tanh(values[sets].mean(1)), vectors, (alpha, beta, gamma))
+    objective = subsets.Objective(
+        lambda sets: np.tanh(values[sets].mean(1)), np.tanh(values.mean()), vectors, (alpha, beta, gamma)
+    )
 
     def cost(chosen):
         error = abs(np.tanh(values[list(chosen)].mean()) - np.tanh(values.mean()))
@@ -83,7 +85,7 @@ def test_echoes_are_the_best_cosines_in_other_documents(seed):
 
 
 def test_a_line_like_no_source_is_dropped():
-    sentences = [evidence.Sentence(Passage(n, 0, 1), "") for n in range(2)]
+    sentences = [Sentence(Passage(n, 0, 1), "") for n in range(2)]
     lines = evidence.supported(["kept", "invented"], np.array([[0.6, 0.9], [0.4, 0.1]]), sentences, 0.5)
     assert lines == [("kept", [(1, 0, 1), (0, 0, 1)])]
 

@@ -14,7 +14,7 @@ from hsa_jax.data.groups import as_rating
 from hsa_jax.errors import HsaError
 from hsa_jax.evaluation.summarizer import Summarizer
 from hsa_jax.metrics import bootstrap
-from hsa_jax.records import Assessment, Example, Prediction
+from hsa_jax.records import Assessment, Example, Passage, Prediction, Sentence
 from hsa_jax.selection.evidence import sentences_of
 from hsa_jax.text.sentences import summary_sentences
 
@@ -30,12 +30,14 @@ class Faithfulness:
                 f"faithfulness compares a summary with its source, and record {empty[0]!r} has none"
             )
         self._judge = judge
-        self._sources = self._assess([[s.text for s in sentences_of(e)] for e in examples], examples)
+        self._sources = self._assess(list(map(sentences_of, examples)), examples)
 
     def __call__(self, summaries: Sequence[str]) -> dict[str, Float[np.ndarray, " N"]]:
         from scipy.stats import wasserstein_distance
 
-        texts = [summary_sentences(summary) or [""] for summary in summaries]
+        texts = [
+            [Sentence(Passage(0, 0, 0), text) for text in summary_sentences(own) or [""]] for own in summaries
+        ]
         pairs = list(
             zip(
                 self._assess(texts, [Example(0, summary) for summary in summaries]),
@@ -50,12 +52,12 @@ class Faithfulness:
             ),
         }
 
-    def _assess(self, texts: Sequence[Sequence[str]], wholes: Sequence[Example]) -> list[Assessment]:
+    def _assess(self, texts: Sequence[Sequence[Sentence]], wholes: Sequence[Example]) -> list[Assessment]:
         system, params = self._judge.system, self._judge.params
         if system.assess:
             return system.assess(params, texts)
         assert system.decide
-        each = iter(system.decide(params, [Example(0, text) for own in texts for text in own]))
+        each = iter(system.decide(params, [Example(0, text) for own in texts for _, text in own]))
         chances = system.decide(params, [example.blinded(ratings=False) for example in wholes])
         return [
             Assessment(whole, [next(each) for _ in own]) for whole, own in zip(chances, texts, strict=True)

@@ -1,12 +1,14 @@
 """DecSum's decision function: a frozen encoder reads a sentence at a time, and attention pools them.
 
-    g_s = w · v_s + Σ u[n-gram] / √count;    f(S) = low + (high - low) σ(b + Σ_{s∈S} softmax(q · v)_s g_s)
+    g_s = w · v_s + Σ u[n-gram] / √count;    a = softmax(q · v_s - log(sentences in its document))
+    f(S) = low + (high - low) σ(b + Σ_{s∈S} a_s g_s)
 
+So a long review counts as much as a short one, as in a mean rating. A summary is one document.
 No sentence's terms depend on another, so any set of sentences is rated without running the network again.
 """
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -23,8 +25,8 @@ class Terms(NamedTuple):
     attention: Float[Array, "*B S"]  # before the softmax
 
 
-def rating(scores: Array, weights: Array, lowest: float, highest: float) -> Array:
-    """f over the last axis, from weights exp(attention). It takes NumPy's arrays too, for the search."""
+def rating(scores: Any, weights: Any, lowest: float, highest: float) -> Any:
+    """f, from [*B, S] to [*B]. The weights need not sum to 1. The search gives it NumPy's arrays."""
     pooled = (scores * weights).sum(-1) / (weights.sum(-1) + 1e-12)
     return lowest + (highest - lowest) / (1 + math.e**-pooled)
 

@@ -6,16 +6,11 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Float, Int
 
-from hsa_jax.records import Decoding, Example, Passage, Prediction
+from hsa_jax.records import Decoding, Example, Passage, Prediction, Sentence
 from hsa_jax.selection.ranking import choose
 from hsa_jax.text.sentences import quotable
 
 _MOST_SUPPORT, _ROWS = 3, 1024
-
-
-class Sentence(NamedTuple):
-    passage: Passage
-    text: str  # on one line
 
 
 class Line(NamedTuple):

@@ -7,8 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Float
 
-from hsa_jax.records import Opinion, Relation
-from hsa_jax.selection.evidence import Sentence
+from hsa_jax.records import Opinion, Relation, Sentence
 from hsa_jax.text.words import plain_words
 
 

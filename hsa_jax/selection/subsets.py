@@ -25,12 +25,9 @@ def wasserstein(samples: Float[np.ndarray, "N K"], whole: Float[np.ndarray, " S"
 @dataclass(frozen=True)
 class Objective:
     f: Callable[[Sets], Float[np.ndarray, " N"]]
+    whole: float  # f(X)
     vectors: Float[np.ndarray, "S D"]  # of length 1
     weights: tuple[float, float, float]  # α, β, γ
-
-    @cached_property
-    def whole(self) -> float:
-        return float(self.f(np.arange(len(self.vectors))[None])[0])
 
     @cached_property
     def each(self) -> Float[np.ndarray, " S"]:

@@ -1,7 +1,6 @@
 """DecSum: the sentences that lead a decision function to the rating that the whole text does."""
 
 import dataclasses
-import functools
 import math
 import zlib
 from collections.abc import Iterable, Iterator, Sequence
@@ -10,12 +9,11 @@ import numpy as np
 from ml_collections import ConfigDict
 
 from hsa_jax.errors import HsaError, unknown
-from hsa_jax.models.rater import Terms
 from hsa_jax.protocols import Params, System
-from hsa_jax.records import Assessment, Decoding, Example, Prediction
+from hsa_jax.records import Assessment, Decoding, Example, Prediction, Sentence
 from hsa_jax.selection.evidence import cited, quoted, sentences_of
 from hsa_jax.selection.subsets import Objective, search
-from hsa_jax.tasks.rate import Rate
+from hsa_jax.tasks.rate import Rate, Rated
 from hsa_jax.text.kit import Kit
 from hsa_jax.text.words import count_words
 
@@ -43,21 +41,18 @@ def _enough(sets: Iterable[list[int]], lengths: Sequence[int], decoding: Decodin
 def build(config: ConfigDict, vocabulary: Kit) -> System:
     rater = Rate(config, vocabulary)
 
-    def objective(terms: Terms, vectors: np.ndarray, decoding: Decoding) -> Objective:
+    def objective(rated: Rated, decoding: Decoding) -> Objective:
         alpha, beta, gamma = (1.0 if (w := getattr(decoding, name)) is None else w for name in WEIGHTS)
-        return Objective(functools.partial(rater.of_sets, terms), vectors, (alpha, beta, gamma))
+        return Objective(rated.of_sets, rated.whole, rated.vectors, (alpha, beta, gamma))
 
-    def ranking(params: Params, terms: Terms, example: Example, decoding: Decoding) -> np.ndarray:
+    def ranking(params: Params, rated: Rated, example: Example, decoding: Decoding) -> np.ndarray:
         """A baseline's score for each sentence."""
         if decoding.selector == "gradients":
-            return np.abs(rater.attributions(params, terms))
+            return np.abs(rater.attributions(params, rated))
         if decoding.selector == "random":
-            return np.random.default_rng([decoding.seed, zlib.crc32(example.document.encode())]).random(
-                len(terms.scores)
-            )
-        return (
-            np.asarray(terms.attention) if decoding.selector == "attention" else -np.arange(len(terms.scores))
-        )
+            rng = np.random.default_rng([decoding.seed, zlib.crc32(example.document.encode())])
+            return rng.random(len(rated.scores))
+        return rated.weights if decoding.selector == "attention" else -np.arange(len(rated.scores))
 
     def predict(params: Params, examples: Sequence[Example], decoding: Decoding) -> list[Prediction]:
         if decoding.selector not in (None, *SELECTORS):
@@ -65,22 +60,21 @@ def build(config: ConfigDict, vocabulary: Kit) -> System:
         if decoding.threshold is not None:
             raise HsaError("decsum scores sets of sentences, so it has no threshold")
         groups, made = list(map(sentences_of, examples)), []
-        read = rater.read(params, ([sentence.text for sentence in own] for own in groups))
-        for example, sentences, (terms, vectors) in zip(examples, groups, read, strict=True):
-            lengths, cost = [count_words(s.text) for s in sentences], objective(terms, vectors, decoding)
+        for example, sentences, rated in zip(examples, groups, rater.read(params, groups), strict=True):
+            lengths, cost = [count_words(s.text) for s in sentences], objective(rated, decoding)
             candidates = np.flatnonzero(np.array(lengths) >= min(_FEWEST_WORDS, max(lengths)))
             sets: Iterator[list[int]] = search(cost, candidates, decoding.beam)
             if decoding.selector not in (None, "decsum"):
                 order = candidates[
-                    np.argsort(-ranking(params, terms, example, decoding)[candidates], kind="stable")
+                    np.argsort(-ranking(params, rated, example, decoding)[candidates], kind="stable")
                 ]
                 sets = (order[:size].tolist() for size in range(1, len(order) + 1))
             chosen = quoted(sentences[j] for j in _enough(sets, lengths, decoding, config.model.words))
             made.append(dataclasses.replace(cited(example, chosen), decision=round(cost.whole, 3)))
         return made
 
-    def assess(params: Params, texts: Sequence[Sequence[str]]) -> list[Assessment]:
-        costs = (objective(terms, vectors, Decoding()) for terms, vectors in rater.read(params, texts))
+    def assess(params: Params, groups: Sequence[Sequence[Sentence]]) -> list[Assessment]:
+        costs = (objective(rated, Decoding()) for rated in rater.read(params, groups))
         return [Assessment(cost.whole, cost.each.tolist()) for cost in costs]
 
     return System(

@@ -10,8 +10,8 @@ from hsa_jax.decoding.search import require_writing
 from hsa_jax.errors import unknown
 from hsa_jax.parallel import chunks
 from hsa_jax.protocols import Params, System
-from hsa_jax.records import POLARITIES, Decoding, Example, Prediction
-from hsa_jax.selection.evidence import Line, Sentence, owners, sentences_of
+from hsa_jax.records import POLARITIES, Decoding, Example, Prediction, Sentence
+from hsa_jax.selection.evidence import Line, owners, sentences_of
 from hsa_jax.selection.opinions import Mention, as_source, has_aspect, located, merge, tagged
 from hsa_jax.tasks.compose import Brief, Compose
 from hsa_jax.tasks.frozen import FrozenEncoder

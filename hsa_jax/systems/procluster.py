@@ -13,9 +13,9 @@ from ml_collections import ConfigDict
 
 from hsa_jax.parallel import chunks
 from hsa_jax.protocols import Params, System
-from hsa_jax.records import Decoding, Example, Passage, Prediction
+from hsa_jax.records import Decoding, Example, Passage, Prediction, Sentence
 from hsa_jax.selection import propositions
-from hsa_jax.selection.evidence import Line, Sentence, cited, owners, sentences_of, within
+from hsa_jax.selection.evidence import Line, cited, owners, sentences_of, within
 from hsa_jax.selection.propositions import Propositions, as_sentence, pair_cues, salience_cues, shared, stems
 from hsa_jax.tasks.compose import Compose
 from hsa_jax.tasks.frozen import FrozenEncoder

@@ -10,8 +10,8 @@ from hsa_jax.data.generators import first_weights
 from hsa_jax.data.plain import PlainFeaturizer
 from hsa_jax.models.transformer import Transformer
 from hsa_jax.protocols import Arrays, Params
-from hsa_jax.records import CONTROLS, Decoding, Example, Prediction
-from hsa_jax.selection.evidence import Line, Sentence, cited, supported, within
+from hsa_jax.records import CONTROLS, Decoding, Example, Prediction, Sentence
+from hsa_jax.selection.evidence import Line, cited, supported, within
 from hsa_jax.tasks.frozen import FrozenEncoder
 from hsa_jax.tasks.parts import PartTask
 from hsa_jax.tasks.write import Write

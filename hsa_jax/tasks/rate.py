@@ -2,19 +2,19 @@
 
 vectors   [S*D/2]  the frozen encoder's, for each sentence
 source    [T]      hashed n-grams, and in `sentence` the sentence of each, from 1
-real      [S]      1 for each sentence
+sizes     [S]      how many sentences each one's document has
 labels    [1]      1 + the rating's place on its scale, in millionths
 """
 
 import functools
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from clu.metrics import Average
-from jaxtyping import Array, Float
+from jaxtyping import Array, Float, Int
 from ml_collections import ConfigDict
 
 from hsa_jax import sharding
@@ -24,14 +24,36 @@ from hsa_jax.errors import HsaError
 from hsa_jax.models.rater import Rater, Terms, rating
 from hsa_jax.parallel import chunks
 from hsa_jax.protocols import Arrays, Batch, Keys, Params
-from hsa_jax.records import Example
-from hsa_jax.selection.evidence import sentences_of
+from hsa_jax.records import Example, Sentence
+from hsa_jax.selection.evidence import owners, sentences_of
 from hsa_jax.tasks.frozen import FrozenEncoder, packed, unpacked
 from hsa_jax.tasks.inference import infer, power_of_four
 from hsa_jax.tasks.parts import PartTask, named
 from hsa_jax.text.kit import Kit
 
 _GROUPS, _STEPS, _PATH = 64, 10**6, 32
+
+
+class Rated(NamedTuple):
+    """A group's sentences, as f sees them."""
+
+    scores: Float[np.ndarray, " S"]
+    attention: Float[np.ndarray, " S"]
+    shares: Float[np.ndarray, " S"]  # of their documents
+    vectors: Float[np.ndarray, "S D"]
+    scale: tuple[float, float]
+
+    @property
+    def weights(self) -> Float[np.ndarray, " S"]:
+        return np.exp(self.attention) * self.shares
+
+    @property
+    def whole(self) -> float:
+        return float(rating(self.scores, self.weights, *self.scale))
+
+    def of_sets(self, sets: Int[np.ndarray, "N K"]) -> Float[np.ndarray, " N"]:
+        """f of each row of sentence indices, as a document of its own."""
+        return rating(self.scores[sets], np.exp(self.attention[sets]), *self.scale)
 
 
 class Rate(PartTask):
@@ -46,21 +68,24 @@ class Rate(PartTask):
         if self.scale[0] >= self.scale[1]:
             raise HsaError("data.lowest_rating must be below data.highest_rating")
 
-    def _arrays(self, groups: Sequence[Sequence[str]]) -> Iterator[tuple[Arrays, Float[np.ndarray, "S D"]]]:
-        for texts, vectors in zip(groups, self.encoder.units(groups), strict=True):
+    def _arrays(
+        self, groups: Sequence[Sequence[Sentence]]
+    ) -> Iterator[tuple[Arrays, Float[np.ndarray, "S D"]]]:
+        documents = [[sentence.text for sentence in own] for own in groups]
+        for own, texts, vectors in zip(groups, documents, self.encoder.units(documents), strict=True):
             ngrams = [hashed_ngrams(text, self.config.model.buckets) for text in texts]
             sentence = np.repeat(np.arange(1, len(texts) + 1), list(map(len, ngrams)))
             arrays = {
                 "source": np.concatenate(ngrams),
                 "sentence": sentence,
-                "real": np.ones(len(texts), np.int32),
+                "sizes": np.bincount(owners(own))[owners(own)],
             }
             yield arrays | {"vectors": packed(vectors)}, vectors
 
     def lessons(self, earlier: Params, examples: Iterable[Example]) -> Iterator[Arrays]:
         for part in chunks(examples, _GROUPS):
             labels = list(map(self._label, part))
-            groups = [[sentence.text for sentence in sentences_of(example)] for example in part]
+            groups = list(map(sentences_of, part))
             yield from (
                 arrays | {"labels": label}
                 for (arrays, _), label in zip(self._arrays(groups), labels, strict=True)
@@ -84,51 +109,43 @@ class Rate(PartTask):
         """The squared error on a scale of 4, as of one to five stars, whatever the data's."""
         scores, attention = self._terms(params, batch)
         labels = batch["labels"][:, 0]
-        errors = rating(scores, jnp.exp(attention) * batch["real"], 0, 4) - 4 * (labels - 1) / _STEPS
+        shares = jnp.where(batch["sizes"] > 0, 1 / batch["sizes"], 0)
+        errors = rating(scores, jnp.exp(attention) * shares, 0, 4) - 4 * (labels - 1) / _STEPS
         return {self.name: Average(total=jnp.where(labels > 0, errors**2, 0).sum(), count=(labels > 0).sum())}
 
     def examiner(self, earlier: Params, examples: Sequence[Example]) -> Callable[[Params], dict[str, float]]:
         scores, unit = super().examiner(earlier, examples), (self.scale[1] - self.scale[0]) / 4
         return lambda params: {"mse": scores(params)["log_loss"] * unit**2}
 
-    def read(
-        self, params: Params, groups: Iterable[Sequence[str]]
-    ) -> Iterator[tuple[Terms, Float[np.ndarray, "S D"]]]:
-        """The terms and the vectors of each group's sentences."""
-
+    def read(self, params: Params, groups: Iterable[Sequence[Sentence]]) -> Iterator[Rated]:
         def widths(own: Arrays) -> dict[str, int]:
             """`infer` pads a batch to its largest example, so one size sets all of the fields."""
-            size = power_of_four(max(256, len(own["real"]), -(-len(own["source"]) // 64)))
+            size = power_of_four(max(256, len(own["sizes"]), -(-len(own["source"]) // 64)))
             return {
                 "source": 64 * size,
                 "sentence": 64 * size,
-                "real": size,
+                "sizes": size,
                 "vectors": size * self.encoder.width // 2,
             }
 
         for part in chunks(groups, _GROUPS):
             arrays, vectors = zip(*self._arrays(part), strict=True)
             found = infer(functools.partial(self._compiled, self.own(params)), arrays, widths, rows=1)
-            yield from (
-                (Terms(*(x[: len(v)].astype(float) for x in terms)), v)
-                for terms, v in zip(found, vectors, strict=True)
-            )
+            for terms, own, v in zip(found, arrays, vectors, strict=True):
+                scores, attention = (x[: len(v)].astype(float) for x in terms)
+                yield Rated(scores, attention, 1 / own["sizes"], v, self.scale)
 
     @functools.cached_property
     def _compiled(self) -> Any:
         return sharding.jit(self._terms)
 
-    def of_sets(self, terms: Terms, sets: np.ndarray) -> np.ndarray:
-        """f of each row of sentence indices."""
-        return np.asarray(rating(terms.scores[sets], np.exp(terms.attention[sets]), *self.scale))  # type: ignore[arg-type]
-
-    def attributions(self, params: Params, terms: Terms) -> Float[np.ndarray, " S"]:
+    def attributions(self, params: Params, terms: Rated) -> Float[np.ndarray, " S"]:
         """Integrated Gradients (Sundararajan et al. 2017) from features of 0. They sum to f(X) - f(0).
 
         The terms are linear in a sentence's features, so the path is taken through the terms.
         """
         count, bias = len(terms.scores), np.asarray(params[self.name]["bias"])[0]
-        ends = np.stack([terms.scores - bias, terms.attention, np.ones(count)])
+        ends = np.stack([terms.scores - bias, terms.attention, terms.shares])
         return np.asarray(
             self._integrate(np.pad(ends, ((0, 0), (0, power_of_four(max(256, count)) - count))), bias)
         )[:count]
