@@ -2,8 +2,8 @@
 
 hsa --config decsum:cpu --workdir DIR --config.data.train=GROUPS
 
-`:cpu` takes about three minutes on two cores; docs/results.md has its scores.
-The search is the paper's in every variant.
+`:cpu` takes about two minutes on two cores; docs/results.md has its scores.
+`:paper` weighs the search's three aims equally.
 """
 
 from typing import Any
@@ -20,16 +20,25 @@ _TRAIN = {
     "weight_decay": 0.0,
     "best_by": "mse",
 }
+_EQUAL = {"decoding": {"representativeness": 1.0}}
 BASE = {
     "data": {"lowest_rating": 1.0, "highest_rating": 5.0},
     "model": {"buckets": 2**18, "vector_gain": 2.0, "ngram_gain": 14.0, "words": 50},
     "train": {"buckets": {"source": 1}},
     "stages": {"rater": part(1500, _TRAIN)},
+    # At 1, log |f(S) - f(X)| has so much more room to fall that the other aims count for nothing.
+    "decoding": {"representativeness": 10.0},
 }
 
 VARIANTS: dict[str, dict[str, Any]] = {
     "cpu": {},
-    "tiny": {"data": TOWNS, "model": {"buckets": 2000, "words": 10}, "stages": {"rater": {"steps": 100}}},
+    "paper": _EQUAL,
+    "tiny": {
+        **_EQUAL,
+        "data": TOWNS,
+        "model": {"buckets": 2000, "words": 10},
+        "stages": {"rater": {"steps": 100}},
+    },
 }
 
 

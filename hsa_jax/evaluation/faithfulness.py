@@ -90,9 +90,7 @@ def beside_baselines(
     if not pairs:
         return {}
     examples = [example for _, example in pairs]
+    others = {name: [p.summary for p in model.predict(examples, selector=name)] for name in _BASELINES}
     measure = Faithfulness(model, examples)
-    rows = {
-        name: with_intervals(measure([p.summary for p in model.predict(examples, selector=name)]))
-        for name in _BASELINES
-    }
+    rows = {name: with_intervals(measure(summaries)) for name, summaries in others.items()}
     return with_intervals(measure([prediction.summary for prediction, _ in pairs])) | {"selectors": rows}

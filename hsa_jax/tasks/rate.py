@@ -63,6 +63,7 @@ class Rate(PartTask):
         super().__init__(named(self.name, Rater), config, kit)
         self.encoder = FrozenEncoder(kit, "mean", self.compute)
         self.scale = config.data.lowest_rating, config.data.highest_rating
+        self._last: tuple[Params, Sequence[Sequence[Sentence]], list[Rated]] | None = None
 
     def check(self) -> None:
         if self.scale[0] >= self.scale[1]:
@@ -117,7 +118,14 @@ class Rate(PartTask):
         scores, unit = super().examiner(earlier, examples), (self.scale[1] - self.scale[0]) / 4
         return lambda params: {"mse": scores(params)["log_loss"] * unit**2}
 
-    def read(self, params: Params, groups: Iterable[Sequence[Sentence]]) -> Iterator[Rated]:
+    def read(self, params: Params, groups: Sequence[Sequence[Sentence]]) -> list[Rated]:
+        """The last result is kept: scoring runs five selectors over the same groups."""
+        last = self._last
+        if not (last and last[0] is params and last[1] == groups):
+            last = self._last = params, groups, list(self._read(params, groups))
+        return last[2]
+
+    def _read(self, params: Params, groups: Iterable[Sequence[Sentence]]) -> Iterator[Rated]:
         def widths(own: Arrays) -> dict[str, int]:
             """`infer` pads a batch to its largest example, so one size sets all of the fields."""
             size = power_of_four(max(256, len(own["sizes"]), -(-len(own["source"]) // 64)))
