@@ -228,7 +228,8 @@ def stage_data(config: ConfigDict, stage: str) -> ConfigDict:
     data, own = copy.deepcopy(config.data), config.stages[stage].data
     if own.train:
         data.update(dict.fromkeys(("validation", "limit", "document_field", "summary_field")))
-    data.update({name: value for name, value in own.items() if value is not None})
+    limit = min(filter(None, (data.limit, own.limit)), default=None)
+    data.update({name: value for name, value in own.items() if value is not None} | {"limit": limit})
     return data
 
 
@@ -360,7 +361,9 @@ def check(config: ConfigDict) -> None:
         wanted, holds = _RANGES.get(name, _POSITIVE)
         if type(value) in (int, float) and not field.startswith("decoding.") and not holds(value):
             raise HsaError(f"{field} must be {wanted}, not {value}")
-    if not any(stage.steps for stage in config.stages.values()):
+    if not any(stage.steps for stage in config.stages.values()) and not (
+        pipelined(config) and config.init_from
+    ):
         raise HsaError("every stage has 0 steps")
     for name, stage in config.stages.items():
         for field, _ in flatten(stage.to_dict().get("train", {}), "train."):

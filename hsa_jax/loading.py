@@ -16,7 +16,7 @@ from hsa_jax.protocols import Params
 if TYPE_CHECKING:
     import numpy as np
 
-    from hsa_jax.training.folders import ModelFolder
+    from hsa_jax.training.folders import ModelFolder, Run
 
 Location = str | os.PathLike[str]
 BUNDLED = "bundled"
@@ -50,7 +50,16 @@ def _read(model: Location, stage: str | None, step: int | None) -> tuple[tuple[A
             raise HsaError(f"{model} is not trained, so it has no stages or steps")
         return None
     run = folder.read()
-    return run.plain(), folder.params(run, stage, step)
+    return run.plain(), _params(folder, run, stage, step)
+
+
+def _params(folder: ModelFolder, run: Run, stage: str | None, step: int | None) -> Params:
+    """A pipeline's stage comes without the later parts, even if the folder was given those."""
+    params = folder.params(run, stage, step)
+    parts = list(systems.build(run.config, run.vocabulary).parts) if stage else []
+    if stage not in parts[:-1]:
+        return params
+    return {name: params[name] for name in parts[: parts.index(str(stage)) + 1] if name in params}
 
 
 def load_encoder(name: Location, pooling: str = "mean", dtype: str = "auto") -> Callable[..., np.ndarray]:
@@ -79,7 +88,7 @@ def export(
 
         run = folder.read()
         with buckets.uploading(output) as path:
-            write_export(path, folder, run, folder.params(run, stage, step), half)
+            write_export(path, folder, run, _params(folder, run, stage, step), half)
 
     cluster.from_leader(write)
 

@@ -64,7 +64,7 @@ class Pipeline:
         system = systems.build(config, kit)
         examples, left = {}, stages_to_train(config, system, workdir)
         at_hand = {*left, *workdir.begun, *system.optional, *(workdir.parts(run, []) if earlier else params)}
-        for name in list(system.parts)[: list(system.parts).index(left[-1])]:
+        for name in list(system.parts)[: list(system.parts).index(left[-1]) if left else 0]:
             if name not in at_hand:
                 raise HsaError(
                     f"stage {left[-1]} needs stage {name}: give it steps, or init_from a model that has it"

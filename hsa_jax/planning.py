@@ -99,7 +99,12 @@ def stages_to_train(config: ConfigDict, system: System, workdir: Workdir) -> lis
     for name in names[:first]:
         if name in begun:
             log.info("Stage %s is closed, since %s has started from it.", name, names[first])
-    if not (left := [name for name in names[first:] if stage_steps(config, name)]):
+        elif system.parts and stage_steps(config, name):
+            raise HsaError(
+                f"stage {name} cannot be added, since {names[first]} was trained without it. "
+                f"Use another workdir, with --config.init_from={workdir.path}"
+            )
+    if not (left := [name for name in names[first:] if stage_steps(config, name)]) and begun:
         raise HsaError(
             f"{workdir.path} has begun stage {names[first]}, which now has 0 steps. "
             "To use the weights from before it, give --stage when you predict"

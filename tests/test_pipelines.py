@@ -11,11 +11,14 @@ import pytest
 
 import hsa_jax
 from benchmarks.processes import logged
+from hsa_jax.config import stage_data
 from hsa_jax.data.demo import records
 from hsa_jax.data.demo_groups import SEEDS
 from hsa_jax.data.readers import Corpus
 from hsa_jax.errors import HsaError
+from hsa_jax.evaluation.faithfulness import Faithfulness
 from hsa_jax.selection.evidence import sentences_of
+from hsa_jax.selection.opinions import located
 
 NAMES = ("opinion_digest", "acesum", "procluster", "decsum")
 TOWNS = list(Corpus("demo:towns-test"))[:8]
@@ -82,6 +85,7 @@ def test_the_report_links_each_line_to_its_sources_and_escapes_them(name, traine
     page = hsa("report", "--model", trained(name), "--input", jsonl([{"documents": texts}]))[1]
     made = hsa_jax.load(trained(name))({"documents": texts})
     assert "<script" not in page
+    assert ('id="faithfulness"' in page) == (name == "decsum")
     assert page.count('class="claim"') == len(made.evidence) > 0
     for number, start, end in (passage for line in made.evidence for passage in line):
         assert f'href="#s1-{number}-{start}"' in page
@@ -113,7 +117,7 @@ def test_opinions_are_filtered_by_aspect_and_polarity(trained, hsa, jsonl):
     code, _, log = hsa(
         "summarize", "--model", trained("opinion_digest"), "--aspect", "harbour", jsonl([MIXED])
     )
-    assert (code, "no opinion of that kind" in log) == (2, True)
+    assert (code, "no opinion about harbour" in log) == (2, True)
 
 
 def test_ready_made_opinions_need_no_tagger(tmp_path, jsonl, hsa):
@@ -145,6 +149,11 @@ def test_ready_made_opinions_need_no_tagger(tmp_path, jsonl, hsa):
     assert model(ready(MIXED), extractive=True, aspect="market").summary == "The apples are new."
     with pytest.raises(HsaError, match="stage tagger, which has not been trained"):
         model(MIXED)
+    flags[0] = "stages.tagger.steps=2"
+    log = hsa(
+        "--config", "opinion_digest:tiny", "--workdir", tmp_path / "run", *(f"--config.{f}" for f in flags)
+    )[2]
+    assert "stage tagger cannot be added" in log
 
 
 @pytest.mark.parametrize("selector", ["controller", "seeds"])
@@ -247,6 +256,7 @@ def test_limits_hold_for_quoted_summaries(name, trained):
         ("decsum", {"polarity": "positive"}, "no setting polarity"),
         ("decsum", {"selector": "best"}, "unknown selector"),
         ("acesum", {"aspect": "food"}, "unknown aspect.*harbour"),
+        ("procluster", {"threshold": 0.5}, "has no threshold"),
         ("acesum", {"sentences": 2}, "is for extracting"),
         ("opinion_digest", {"aspect": "food"}, "unknown aspect.*harbour"),
         ("opinion_digest", {"polarity": "good"}, "unknown polarity"),
@@ -322,3 +332,47 @@ def test_a_summary_is_quoted_until_the_generator_is_trained(trained):
     assert early(TOWNS) == dataclasses.replace(whole, decoding=whole.decoding.override(extractive=True))(
         TOWNS
     )
+
+
+def test_a_setting_changes_with_no_training(trained, tmp_path):
+    fields = {f"stages.{stage}.steps": 0 for stage in ("controller", "generator")}
+    fields |= {"init_from": str(trained("acesum")), "model.words": 4}
+    hsa_jax.train(hsa_jax.load_config("acesum:tiny", fields), tmp_path)
+    assert hsa_jax.load(tmp_path)(TOWNS) == hsa_jax.load(trained("acesum"))(TOWNS)
+    assert hsa_jax.load(tmp_path, "controller")(TOWNS) == hsa_jax.load(trained("acesum"))(
+        TOWNS, extractive=True, words=4
+    )
+
+
+def test_a_stage_keeps_to_the_runs_limit_too():
+    limits = [
+        stage_data(hsa_jax.load_config("acesum:cpu", {"data.limit": limit}), "generator").limit
+        for limit in (50, 5000)
+    ]
+    assert limits == [50, 600]
+
+
+def test_decsum_quotes_no_sentence_twice_and_fits_a_single_one(trained):
+    model = hsa_jax.load(trained("decsum"))
+    assert model({"documents": ["The ferries are new."] * 4}).summary == "The ferries are new."
+    measure = Faithfulness(model, TOWNS)
+    aimed, other = (
+        measure([made.summary for made in model(TOWNS, sentences=1, faithfulness=weight)])["faithfulness"]
+        for weight in (1000, 0)
+    )
+    assert (aimed <= other + 1e-6).all()
+    assert aimed.sum() < other.sum()
+
+
+def test_an_opinion_in_other_words_finds_the_sentence_most_like_it():
+    vectors = {"clean room": [1, 0], "We came.": [0, 1], "Spotless!": [0.9, 0.1], "A room.": [0, 1]}
+    for texts, index in ((["We came.", "Spotless!"], 1), (["A room.", "Spotless!"], 0)):
+        assert located("clean room", texts, lambda own: np.array([vectors[text] for text in own])) == index
+
+
+def test_predicted_ratings_of_one_are_still_ratings(hsa, jsonl):
+    files = [
+        jsonl([{"summary": "A.", "decision": 1.0}], "ours.jsonl"),
+        jsonl([{"text": "A.", "decision": 3}]),
+    ]
+    assert scores(hsa("score", "--predictions", files[0], "--references", files[1]))["mse"] == 4

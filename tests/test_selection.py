@@ -11,7 +11,7 @@ from hsa_jax.metrics.spans import span_scores
 from hsa_jax.models.controller import pool
 from hsa_jax.records import Opinion, Passage, Relation, Sentence
 from hsa_jax.selection import aspects, evidence, opinions, propositions, subsets
-from hsa_jax.tasks.frozen import unit
+from hsa_jax.selection.evidence import unit
 from hsa_jax.tasks.spans import runs
 
 seeds = pytest.mark.parametrize("seed", range(5))

@@ -141,3 +141,8 @@ def test_seed_words(tmp_path):
         (tmp_path / "bed.txt").write_text(text)
         with pytest.raises(HsaError, match=message):
             read_seeds(str(tmp_path))
+
+
+def test_a_markdown_anchor_is_not_a_triplet(tmp_path):
+    (tmp_path / "a.txt").write_text(text := "#### [](#intro) Intro\n\nIt rained.")
+    assert [example.document for example in read(tmp_path / "a.txt")] == [text]

@@ -4,6 +4,7 @@ import dataclasses
 import json
 import logging
 from argparse import Namespace
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from pathlib import Path
@@ -15,7 +16,7 @@ from hsa_jax import buckets, cluster
 from hsa_jax.data.readers import Corpus
 from hsa_jax.errors import HsaError
 from hsa_jax.evaluation import adl
-from hsa_jax.evaluation.summarizer import Summarizer
+from hsa_jax.evaluation.summarizer import EMPTY, Summarizer
 from hsa_jax.files import replacing
 from hsa_jax.loading import load, locate
 from hsa_jax.records import Decoding, Example, Prediction
@@ -31,12 +32,13 @@ def chosen_model(args: Namespace) -> Summarizer:
 
 
 def predict(model: Summarizer, examples: Iterable[Example]) -> Iterator[Prediction]:
-    count, errors, shares = 0, 0, []
+    count, errors, shares = 0, Counter[str](), []
     total = len(examples) if isinstance(examples, list) else None
     for prediction in tqdm(
         model.predict(examples), "predicting", total, leave=False, disable=None if cluster.leads() else True
     ):
-        count, errors = count + 1, errors + bool(prediction.error)
+        count += 1
+        errors.update([prediction.error] if prediction.error else [])
         if prediction.read is not None:
             shares.append(prediction.read)
         yield prediction
@@ -47,8 +49,9 @@ def predict(model: Summarizer, examples: Iterable[Example]) -> Iterator[Predicti
             count,
             100 * sum(shares) / len(shares),
         )
-    if errors:
-        log.warning("%d of %d records have no text to summarize; their rows carry an error.", errors, count)
+    for error, number in errors.items():
+        reason = "have no text" if error == EMPTY else f"have no summary ({error})"
+        log.warning("%d of %d records %s; their rows carry an error.", number, count, reason)
 
 
 def lines(predictions: Iterable[Prediction], format: str, model: Summarizer) -> Iterator[str]:

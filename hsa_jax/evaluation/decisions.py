@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from jaxtyping import Bool
 
-from hsa_jax.data.groups import accepted, are_ratings
+from hsa_jax.data.groups import accepted, are_ratings, as_rating
 from hsa_jax.evaluation.faithfulness import squared_errors
 from hsa_jax.evaluation.summarizer import Summarizer
 from hsa_jax.metrics import bootstrap
@@ -31,9 +31,13 @@ def _decided(
     return [p for p, _ in pairs], [e for _, e in pairs], predicted, true
 
 
+def _rated(predictions: Sequence[Prediction], examples: Sequence[Example]) -> bool:
+    numbers = [p.decision for p in predictions if as_rating(p.decision) is not None]
+    return bool(numbers) and are_ratings([*numbers, *(example.decision for example in examples)])
+
+
 def _applies(predictions: Sequence[Prediction], examples: Sequence[Example]) -> bool:
-    given = [prediction.decision for prediction in predictions]
-    return any(given) and not are_ratings(given) and any(e.decision is not None for e in examples)
+    return any(p.decision for p in predictions) and any(e.decision is not None for e in examples)
 
 
 def mean_scores(predictions: Sequence[Prediction], examples: Sequence[Example]) -> dict[str, float]:
@@ -56,7 +60,7 @@ def _with_intervals(predicted: Bool[np.ndarray, " N"], true: Bool[np.ndarray, " 
 
 def evaluate_decisions(predictions: Sequence[Prediction], examples: Sequence[Example]) -> dict[str, Any]:
     """Nothing, unless there are decisions on both sides."""
-    if are_ratings(prediction.decision for prediction in predictions):
+    if _rated(predictions, examples):
         return squared_errors(predictions, examples)
     if not _applies(predictions, examples):
         return {}

@@ -16,9 +16,8 @@ from hsa_jax.evaluation.summarizer import Summarizer
 from hsa_jax.metrics import bootstrap
 from hsa_jax.records import Assessment, Example, Passage, Prediction, Sentence
 from hsa_jax.selection.evidence import sentences_of
+from hsa_jax.selection.subsets import SELECTORS
 from hsa_jax.text.sentences import summary_sentences
-
-_BASELINES = ("gradients", "attention", "lead", "random")
 
 
 class Faithfulness:
@@ -90,7 +89,7 @@ def beside_baselines(
     if not pairs:
         return {}
     examples = [example for _, example in pairs]
-    others = {name: [p.summary for p in model.predict(examples, selector=name)] for name in _BASELINES}
+    others = {name: [p.summary for p in model.predict(examples, selector=name)] for name in SELECTORS[1:]}
     measure = Faithfulness(model, examples)
     rows = {name: with_intervals(measure(summaries)) for name, summaries in others.items()}
     return with_intervals(measure([prediction.summary for prediction, _ in pairs])) | {"selectors": rows}

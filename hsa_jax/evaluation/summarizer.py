@@ -12,6 +12,7 @@ from hsa_jax.protocols import Params, System
 from hsa_jax.records import CONTROLS, Decoding, Example, Prediction
 
 Input = str | Mapping[str, Any] | Example
+EMPTY = "empty document"
 _WINDOW = 2048  # examples held at once: enough to batch by length, and a bound on memory
 
 
@@ -47,9 +48,7 @@ class Summarizer:
                     cluster.divided(lambda own: self.system.predict(self.params, own, settings), readable)
                 )
             for example in window:
-                yield (
-                    next(made) if example.document.strip() else Prediction(example.id, error="empty document")
-                )
+                yield (next(made) if example.document.strip() else Prediction(example.id, error=EMPTY))
 
 
 def _example(item: object, position: int) -> Example:

@@ -10,6 +10,7 @@ import jinja2
 
 from hsa_jax.evaluation.decisions import apart
 from hsa_jax.evaluation.evaluator import evaluate
+from hsa_jax.evaluation.faithfulness import beside_baselines
 from hsa_jax.evaluation.summarizer import Summarizer
 from hsa_jax.records import ROUGE_NAMES, SEGMENTATION_NAMES, Example, Explanation, Prediction
 from hsa_jax.report import charts
@@ -59,6 +60,9 @@ class Report:
             unit="Group" if pipeline else "Paper" if groups else "Article",
             grouped=any(example.members for example in self.examples),
             decisions=apart(self.model, self.examples).get("decisions"),
+            faithful=beside_baselines(self.model, self.predictions, self.examples)
+            if self.model.system.assess
+            else {},
             name=name,
             count=len(self.examples),
             errors=sum(bool(prediction.error) for prediction in self.predictions),

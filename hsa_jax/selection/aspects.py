@@ -7,6 +7,8 @@ from collections.abc import Sequence
 import numpy as np
 from jaxtyping import Bool, Float
 
+from hsa_jax.selection.evidence import unit
+
 _KEYWORDS = 10
 
 
@@ -37,10 +39,6 @@ def seed_similarity(
     states: Sequence[Float[np.ndarray, "T D"]], seeds: Sequence[Float[np.ndarray, "T D"]]
 ) -> Float[np.ndarray, " S"]:
     """For each sentence, the highest cosine of any of its tokens with any seed word."""
-
-    def units(rows: Float[np.ndarray, "T D"]) -> Float[np.ndarray, "T D"]:
-        return rows / np.linalg.norm(rows, axis=-1, keepdims=True)
-
     # The opening and closing tokens are in every text.
-    words = units(np.array([own[1:-1].mean(0, np.float32) for own in seeds]))
-    return np.array([(units(own[1:-1].astype(np.float32)) @ words.T).max(initial=0) for own in states])
+    words = unit(np.array([own[1:-1].mean(0, np.float32) for own in seeds]))
+    return np.array([(unit(own[1:-1]) @ words.T).max(initial=0) for own in states])

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Float, Int
 
+from hsa_jax.errors import HsaError
 from hsa_jax.records import Decoding, Example, Passage, Prediction, Sentence
 from hsa_jax.selection.ranking import choose
 from hsa_jax.text.sentences import quotable
@@ -40,14 +41,20 @@ def quoted(sentences: Iterable[Sentence]) -> list[Line]:
     return [Line(sentence.text, [sentence.passage]) for sentence in sentences]
 
 
+def refuse_threshold(decoding: Decoding) -> None:
+    if decoding.threshold is not None:
+        raise HsaError("this model gives a sentence no probability, so it has no threshold")
+
+
 def within(lines: Sequence[Line], decoding: Decoding, example: Example, words: int) -> list[int]:
     """The first lines that fit the limits; or `words`, if none is given."""
+    refuse_threshold(decoding)
     if decoding.ratio is not None:  # of the group, and not of these lines
         share = max(1, int(decoding.ratio * len(example.document.split())))
         decoding = decoding.override(words=min(share, decoding.words or share), ratio=None)
     limits = decoding if decoding.extraction_limits else decoding.override(words=words)
     ranks = [1 / (1 + rank) for rank in range(len(lines))]
-    return choose([line.text for line in lines], ranks, limits.override(threshold=None))
+    return choose([line.text for line in lines], ranks, limits)
 
 
 def supported(
@@ -60,6 +67,11 @@ def supported(
         for text, own, row in zip(texts, nearest, cosines, strict=True)
     )
     return [line for line in lines if line.support]
+
+
+def unit(vectors: Float[np.ndarray, "*N D"]) -> Float[np.ndarray, "*N D"]:
+    vectors = vectors.astype(np.float32)
+    return vectors / np.maximum(np.linalg.norm(vectors, axis=-1, keepdims=True), 1e-12)
 
 
 def echoes(vectors: Float[np.ndarray, "S D"], documents: Int[np.ndarray, " S"]) -> Float[np.ndarray, "S 2"]:

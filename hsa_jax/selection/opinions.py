@@ -1,7 +1,7 @@
 """OpinionDigest's selection (Suhara et al. 2020): merge like opinions, and rank them by their number."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -27,11 +27,15 @@ def tagged(sentences: Sequence[Sentence], found: Sequence[Sequence[Relation]]) -
     ]
 
 
-def located(opinion: Opinion, sentences: Sequence[Sentence], among: Sequence[int]) -> Mention:
-    """A ready-made opinion, in the sentence that has most of its words."""
-    words = set(plain_words(opinion.phrase))
-    index = max(among, key=lambda j: len(words.intersection(plain_words(sentences[j].text))))
-    return Mention(opinion, opinion.phrase.split()[-1].lower(), index)
+def located(
+    phrase: str, texts: Sequence[str], vectors: Callable[[Sequence[str]], Float[np.ndarray, "N D"]]
+) -> int:
+    """The text with most of a ready-made opinion's words; if none has any, the one most like it."""
+    words = set(plain_words(phrase))
+    if any(counts := [len(words.intersection(plain_words(text))) for text in texts]):
+        return int(np.argmax(counts))
+    found = vectors([phrase, *texts])
+    return int(np.argmax(found[1:] @ found[0]))
 
 
 def has_aspect(opinion: Opinion, aspect: str) -> bool:

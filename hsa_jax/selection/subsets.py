@@ -11,6 +11,7 @@ import numpy as np
 from jaxtyping import Float, Int
 
 Sets = Int[np.ndarray, "N K"]  # a row of sentence indices for each
+SELECTORS = ("decsum", "gradients", "attention", "lead", "random")  # this search, and its baselines
 _EPSILON, _CELLS = 1e-6, 2**22
 
 
@@ -28,6 +29,7 @@ class Objective:
     whole: float  # f(X)
     vectors: Float[np.ndarray, "S D"]  # of length 1
     weights: tuple[float, float, float]  # α, β, γ
+    grows: bool = True  # a set of one is only a start
 
     @cached_property
     def each(self) -> Float[np.ndarray, " S"]:
@@ -36,7 +38,7 @@ class Objective:
     def __call__(self, sets: Sets) -> Float[np.ndarray, " N"]:
         alpha, beta, gamma = self.weights
         distance = np.log(wasserstein(self.each[sets], self.each) + _EPSILON)
-        if sets.shape[1] == 1 and beta:  # as in the authors' code
+        if sets.shape[1] == 1 and beta and self.grows:  # as in the authors' code
             return distance
         vectors = self.vectors[sets]
         cosines = np.where(np.eye(sets.shape[1], dtype=bool), -1, vectors @ vectors.swapaxes(1, 2))

@@ -8,16 +8,15 @@ from collections.abc import Iterable, Iterator, Sequence
 import numpy as np
 from ml_collections import ConfigDict
 
-from hsa_jax.errors import HsaError, unknown
+from hsa_jax.errors import unknown
 from hsa_jax.protocols import Params, System
 from hsa_jax.records import Assessment, Decoding, Example, Prediction, Sentence
-from hsa_jax.selection.evidence import cited, quoted, sentences_of
-from hsa_jax.selection.subsets import Objective, search
+from hsa_jax.selection.evidence import cited, quoted, refuse_threshold, sentences_of
+from hsa_jax.selection.subsets import SELECTORS, Objective, search
 from hsa_jax.tasks.rate import Rate, Rated
 from hsa_jax.text.kit import Kit
 from hsa_jax.text.words import count_words
 
-SELECTORS = ("decsum", "gradients", "attention", "lead", "random")
 WEIGHTS = ("faithfulness", "representativeness", "diversity")
 _FEWEST_WORDS = 3
 
@@ -43,7 +42,9 @@ def build(config: ConfigDict, vocabulary: Kit) -> System:
 
     def objective(rated: Rated, decoding: Decoding) -> Objective:
         alpha, beta, gamma = (1.0 if (w := getattr(decoding, name)) is None else w for name in WEIGHTS)
-        return Objective(rated.of_sets, rated.whole, rated.vectors, (alpha, beta, gamma))
+        return Objective(
+            rated.of_sets, rated.whole, rated.vectors, (alpha, beta, gamma), decoding.sentences != 1
+        )
 
     def ranking(params: Params, rated: Rated, example: Example, decoding: Decoding) -> np.ndarray:
         """A baseline's score for each sentence."""
@@ -57,12 +58,12 @@ def build(config: ConfigDict, vocabulary: Kit) -> System:
     def predict(params: Params, examples: Sequence[Example], decoding: Decoding) -> list[Prediction]:
         if decoding.selector not in (None, *SELECTORS):
             raise unknown("selector", decoding.selector, SELECTORS)
-        if decoding.threshold is not None:
-            raise HsaError("decsum scores sets of sentences, so it has no threshold")
+        refuse_threshold(decoding)
         groups, made = list(map(sentences_of, examples)), []
         for example, sentences, rated in zip(examples, groups, rater.read(params, groups), strict=True):
             lengths, cost = [count_words(s.text) for s in sentences], objective(rated, decoding)
-            candidates = np.flatnonzero(np.array(lengths) >= min(_FEWEST_WORDS, max(lengths)))
+            firsts = np.sort(np.unique([sentence.text for sentence in sentences], return_index=True)[1])
+            candidates = firsts[np.array(lengths)[firsts] >= min(_FEWEST_WORDS, max(lengths))]
             sets: Iterator[list[int]] = search(cost, candidates, decoding.beam)
             if decoding.selector not in (None, "decsum"):
                 order = candidates[

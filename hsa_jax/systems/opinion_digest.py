@@ -47,7 +47,9 @@ class OpinionDigest:
             )
             for number, indices in itertools.groupby(range(len(own)), owners(own).__getitem__):
                 among = list(indices)
-                mentions += [located(opinion, own, among) for opinion in members[number].opinions or ()]
+                for opinion in members[number].opinions or ():
+                    index = among[located(opinion.phrase, [own[j].text for j in among], self._vectors)]
+                    mentions.append(Mention(opinion, opinion.phrase.split()[-1].lower(), index))
             yield own, sorted(mentions, key=lambda mention: mention.sentence)
 
     def pairs(self, params: Params, examples: Iterable[Example]) -> Iterator[tuple[str, str]]:
@@ -70,6 +72,8 @@ class OpinionDigest:
             raise unknown("polarity", decoding.polarity, POLARITIES)
         if self.generator.writes(params, decoding):
             require_writing(decoding)
+        if decoding.aspect is not None and examples:
+            self._require_aspect(decoding.aspect, examples)
         briefs = [
             self._brief(example, *found, decoding)
             for part in chunks(examples, _GROUPS)
@@ -77,16 +81,18 @@ class OpinionDigest:
         ]
         return self.generator.summaries(params, self.encoder, briefs, decoding)
 
+    def _require_aspect(self, aspect: str, examples: Sequence[Example]) -> None:
+        given = (o.category for e in examples for m in e.group for o in m.opinions or () if o.category)
+        known = {*self.kit.seeds, _OTHER} if self.kit.seeds else {*self.kit.categories, *given}
+        known |= {name.split("#")[0] for name in known}
+        if aspect.lower() not in known:
+            raise unknown("aspect", aspect, sorted(known))
+
     def _brief(
         self, example: Example, sentences: list[Sentence], mentions: list[Mention], decoding: Decoding
     ) -> Brief:
         mentions = list(self._classed(mentions)) if self.kit.seeds else mentions
         if decoding.aspect is not None:
-            known = {*self.kit.seeds, _OTHER} if self.kit.seeds else {*self.kit.categories}
-            known |= {mention.opinion.category for mention in mentions if mention.opinion.category}
-            known |= {name.split("#")[0] for name in known}
-            if decoding.aspect.lower() not in known and all(m.opinions is None for m in example.group):
-                raise unknown("aspect", decoding.aspect, sorted(known))
             mentions = [mention for mention in mentions if has_aspect(mention.opinion, decoding.aspect)]
         mentions = [mention for mention in mentions if decoding.polarity in (None, mention.opinion.polarity)]
         opinions = [mention.opinion for mention in mentions]
@@ -98,9 +104,11 @@ class OpinionDigest:
         aspects, terms = [own[0].opinion.category for own in best], [own[0].term for own in best]
         order = sorted(range(len(best)), key=lambda n: (aspects.index(aspects[n]), terms.index(terms[n])))
         sources = [list(dict.fromkeys(sentences[m.sentence] for m in own))[:_SUPPORTERS] for own in best]
-        quotes = [Line(own[0].text, [sentence.passage for sentence in own[:_SHOWN]]) for own in sources]
+        quotes: dict[str, Line] = {}  # a sentence can head several clusters
+        for own in sources:
+            quotes.setdefault(own[0].text, Line(own[0].text, [sentence.passage for sentence in own[:_SHOWN]]))
         source = as_source([best[n][0].opinion for n in order])
-        return Brief(example, source, sorted(set(itertools.chain(*sources))), quotes)
+        return Brief(example, source, sorted(set(itertools.chain(*sources))), list(quotes.values()))
 
     def _classed(self, mentions: Sequence[Mention]) -> Iterator[Mention]:
         """By a seed among its opinion words, as in "clean room"; or else by the seed nearest to its term."""

@@ -90,7 +90,14 @@ class Compose(Write, PartTask):
     def _cited(self, brief: Brief, written: Sequence[Line], decoding: Decoding) -> Prediction:
         example, _, _, quotes = brief
         if not quotes:
-            return Prediction(example.id, error="no opinion of that kind was found")
+            words = (
+                "no",
+                decoding.polarity,
+                "opinion",
+                decoding.aspect and f"about {decoding.aspect}",
+                "was found",
+            )
+            return Prediction(example.id, error=" ".join(filter(None, words)))
         return cited(
             example,
             written or [quotes[j] for j in within(quotes, decoding, example, self.config.model.words)],

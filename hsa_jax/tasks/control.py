@@ -26,7 +26,8 @@ from hsa_jax.models.controller import Controller, Scores
 from hsa_jax.parallel import chunks
 from hsa_jax.protocols import Arrays, Batch, Keys, Params
 from hsa_jax.records import Example
-from hsa_jax.tasks.frozen import FrozenEncoder, packed, unit, unpacked
+from hsa_jax.selection.evidence import unit
+from hsa_jax.tasks.frozen import FrozenEncoder, packed, unpacked
 from hsa_jax.tasks.inference import infer
 from hsa_jax.tasks.parts import PartTask, named
 from hsa_jax.text.kit import Kit

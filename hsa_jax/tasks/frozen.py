@@ -19,6 +19,7 @@ from hsa_jax.layers.compute import Compute, per_device
 from hsa_jax.models.bert import Bert, pooled_width
 from hsa_jax.parallel import chunks
 from hsa_jax.protocols import Arrays, Batch, Params, as_params
+from hsa_jax.selection.evidence import unit
 from hsa_jax.tasks.inference import infer, own_widths
 from hsa_jax.text.pretrained import PretrainedVocabulary
 
@@ -33,11 +34,6 @@ def packed(vectors: Float[np.ndarray, "N D"]) -> Packed:
 
 def unpacked(field: Int[Array, "B N"], width: int) -> Float[Array, "B S D"]:
     return jax.lax.bitcast_convert_type(field, np.float16).astype(np.float32).reshape(len(field), -1, width)
-
-
-def unit(vectors: Float[np.ndarray, "*N D"]) -> Float[np.ndarray, "*N D"]:
-    vectors = vectors.astype(np.float32)
-    return vectors / np.maximum(np.linalg.norm(vectors, axis=-1, keepdims=True), 1e-12)
 
 
 def pack(lengths: Sequence[int]) -> Iterator[tuple[int, list[int]]]:

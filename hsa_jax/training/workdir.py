@@ -76,6 +76,8 @@ class Workdir(ModelFolder):
         stages = list(system.objectives)  # the config does not keep their order
         if stage is None:
             begun = [name for name in stages if name in self.begun]
+            if not begun and step is None and run.fingerprints.get("init_from"):
+                return self.parts(run, [])
             if not begun:
                 raise HsaError(f"{self.path} has no checkpoint yet")
             stage = ([name for name in begun if step in saved_steps(self.checkpoints(name))] or begun)[-1]

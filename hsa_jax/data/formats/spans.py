@@ -18,7 +18,7 @@ from hsa_jax.files import read_lines, reading
 from hsa_jax.records import POLARITIES, Relation, Span
 
 _OPENINGS = {
-    "ASTE": re.compile(r"[^\n]*####\s*\[\s*(?:\(\s*\[|\])"),
+    "ASTE": re.compile(r"[^\n]+####\s*\[\s*(?:\(\s*\[\d.*\)\s*)?\][ \t]*$", re.MULTILINE),
     "ACOS": re.compile(r"[^\n\t]*\t-?\d+,-?\d+ \S+ \d -?\d+,-?\d+"),
     "OIE2016": re.compile(r"word_id\tword\t"),
 }
