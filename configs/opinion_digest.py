@@ -30,7 +30,7 @@ BASE = {
     "data": {"seeds": placeholder(str), "max_tokens": 128, "max_summary": 96},
     "model": {
         "merge": 0.8,
-        "opinions": 15,
+        "opinions": 20,
         "aspect_opinions": 5,
         "density": 10,
         "fewest": 4,
@@ -44,7 +44,7 @@ BASE = {
 VARIANTS: dict[str, dict[str, Any]] = {
     "cpu": {"model": {"generator": T5_SMALL}, "stages": {"generator": {"steps": 350}}},
     "paper": {
-        "model": {"density": 1000, "fewest": 1},
+        "model": {"opinions": 15, "density": 1000, "fewest": 1},
         "stages": {"generator": {"train": {"batch_size": 8}}},
         "decoding": {"beam": 5, "length_penalty": 0.6, "max_length": 60},
     },

@@ -26,7 +26,7 @@ from hsa_jax.recipes import (
 
 BASE = {
     "data": {"max_tokens": 128, "max_summary": 48},
-    "model": {"salient": 0.04, "cut": 0.5, "clusters": 0, "copied": 0.7, "words": 100},
+    "model": {"salient": 0.04, "cut": 0.35, "clusters": 0, "copied": 0.7, "words": 85},
     "stages": {
         "extractor": part(600, TAGGING),
         "salience": part(1000, {"learning_rate": 3e-3, "validation_size": 300}),
@@ -47,14 +47,14 @@ VARIANTS: dict[str, dict[str, Any]] = {
     },
     "paper": {
         "data": {"max_tokens": 265, "max_summary": 30},
-        "model": {"generator": "facebook/bart-large-cnn"},
+        "model": {"generator": "facebook/bart-large-cnn", "cut": 0.5},
         "stages": {"generator": {"train": {"learning_rate": 3e-5}}},
         "decoding": {"beam": 6, "max_length": 30, "sentences": 10, "words": 100},
     },
     "tiny": {
         "data": {"train": "demo:events-train", "validation": "demo:events-validation"}
         | {"max_words": 32, "max_tokens": 32, "max_summary": 16},
-        "model": {**TINY_GENERATOR["model"], "pairs": 16, "words": 14},
+        "model": {**TINY_GENERATOR["model"], "pairs": 16, "cut": 0.5, "words": 14},
         "stages": {
             "extractor": tiny_part(60, "propositions"),
             "salience": tiny_part(30),

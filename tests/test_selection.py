@@ -102,15 +102,15 @@ def test_the_controller_pools_by_its_most_convinced_head():
     np.testing.assert_allclose(pool(scores, logits, members), [[[0.5], [0.5]]], atol=1e-6)
 
 
-def test_a_proposition_keeps_the_few_words_between_its_parts():
-    text = "Ann, who came by the night train, has sold all her land to Bob."
+def test_a_proposition_is_the_clauses_that_it_runs_through():
+    text = '"Ann came by train, but she has not sold all her land to Bob yet," he said.'
 
     def span(words):
         return text.index(words), text.index(words) + len(words)
 
-    sold = Relation(span("has sold"), (span("Ann"), span("all her land"), span("Bob")))
-    assert propositions.spelt(text, [sold]) == ["Ann has sold all her land to Bob"]
-    assert propositions.spelt(text, [Relation(span("came"), (span("the night train"),))]) == [text]
+    (found,) = propositions.spelt(text, [Relation(span("sold"), (span("she"), span("all her land")))])
+    assert propositions.as_sentence(found) == "She has not sold all her land to Bob yet."
+    assert propositions.spelt(text, [Relation(span("came"), (span("by train"),))]) == [text]
 
 
 def test_paraphrases_are_cut_by_their_mean_distance():

@@ -1,5 +1,6 @@
 """A group's sentences, and summaries whose every line names those that support it."""
 
+import math
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
@@ -8,10 +9,11 @@ from jaxtyping import Float, Int
 
 from hsa_jax.errors import HsaError
 from hsa_jax.records import Decoding, Example, Passage, Prediction, Sentence
-from hsa_jax.selection.ranking import choose
 from hsa_jax.text.sentences import quotable
+from hsa_jax.text.words import count_words, stems
 
 _MOST_SUPPORT, _ROWS = 3, 1024
+_MOST_SAID = 0.35  # of a new line's longer words
 
 
 class Line(NamedTuple):
@@ -46,15 +48,26 @@ def refuse_threshold(decoding: Decoding) -> None:
         raise HsaError("this model gives a sentence no probability, so it has no threshold")
 
 
-def within(lines: Sequence[Line], decoding: Decoding, example: Example, words: int) -> list[int]:
-    """The first lines that fit the limits; or `words`, if none is given."""
+def within(
+    lines: Sequence[Line], decoding: Decoding, example: Example, words: int, spare: float = 1
+) -> list[int]:
+    """The first lines that say something new and fit the limits, times `spare`; by default, `words`."""
     refuse_threshold(decoding)
-    if decoding.ratio is not None:  # of the group, and not of these lines
-        share = max(1, int(decoding.ratio * len(example.document.split())))
-        decoding = decoding.override(words=min(share, decoding.words or share), ratio=None)
-    limits = decoding if decoding.extraction_limits else decoding.override(words=words)
-    ranks = [1 / (1 + rank) for rank in range(len(lines))]
-    return choose([line.text for line in lines], ranks, limits)
+    share = math.inf if decoding.ratio is None else decoding.ratio * count_words(example.document)
+    room = spare * (min(decoding.words or math.inf, share) if decoding.extraction_limits else words)
+    chosen: list[int] = []
+    said: set[str] = set()
+    for index, (text, _) in enumerate(lines):
+        # Not by trigrams, since two facts about one person share a name.
+        content, length = [stem for stem in stems(text) if len(stem) > 3] or [text], count_words(text)
+        repeats = decoding.block_trigrams and sum(map(said.__contains__, content)) > _MOST_SAID * len(content)
+        if not chosen or not (
+            repeats or length > room or len(chosen) >= spare * (decoding.sentences or math.inf)
+        ):
+            chosen.append(index)
+            said.update(content)
+            room -= length
+    return chosen
 
 
 def supported(

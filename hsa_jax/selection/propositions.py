@@ -1,6 +1,5 @@
 """ProCluster's units (Ernst et al. 2022): their texts, what their classifiers see, and their clusters."""
 
-import itertools
 import re
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -12,10 +11,12 @@ from scipy.cluster.hierarchy import fcluster, linkage
 
 from hsa_jax.records import Relation
 from hsa_jax.selection.evidence import echoes
-from hsa_jax.text.words import ngrams, plain_words
+from hsa_jax.text.words import ngrams, stems
 
 SALIENCE_CUES, PAIR_CUES = 10, 5
-_FEWEST_WORDS, _LONGEST_GAP, _STEM = 5, 4, 5
+_FEWEST_WORDS = 6
+_BREAK = re.compile(r"""(?:[,;:]|(?<=[,;]["”]))\s+|\s*(?:—|--|\s[-–]\s)\s*""")
+_CONJUNCTION = re.compile(r"^(?:and|but|while|yet|so) ")
 
 
 class Propositions(NamedTuple):
@@ -27,27 +28,27 @@ class Propositions(NamedTuple):
 
 
 def spelt(sentence: str, relations: Sequence[Relation]) -> list[str]:
-    """Each relation with the few words between its parts. A sentence that has none stands for itself."""
+    """Each relation as the clauses that it runs through. A sentence that has none stands for itself.
+
+    Its bare spans would lose an "if" or a "not", and the tagger's slips would show as broken English.
+    """
+    breaks = [(0, 0), *(mark.span() for mark in _BREAK.finditer(sentence)), (len(sentence), len(sentence))]
     texts = []
     for relation in relations:
         spans = sorted([relation.head, *relation.arguments])
-        if spans[0] == relation.head:  # it has no subject
-            continue
-        text = sentence[slice(*spans[0])]
-        for (_, end), (start, stop) in itertools.pairwise(spans):
-            near = len(sentence[end:start].split()) <= _LONGEST_GAP
-            text += sentence[end:stop] if near else f" {sentence[start:stop]}"
-        texts.append(text)
+        if spans[0] != relation.head:  # or else it has no subject
+            start = max(after for _, after in breaks if after <= spans[0][0])
+            end = min(before for before, _ in breaks if before >= max(stop for _, stop in spans))
+            texts.append(_CONJUNCTION.sub("", sentence[start:end]))
     return [text for text in dict.fromkeys(texts) if len(text.split()) >= _FEWEST_WORDS] or [sentence]
 
 
 def as_sentence(text: str) -> str:
-    text = text.rstrip(" ,;:")
+    """A clause can start or end inside a quotation, so a mark with no partner is dropped."""
+    if text.count('"') % 2 or text.count("“") != text.count("”"):
+        text = re.sub('["“”]', "", text)
+    text = re.sub(r"""[ ,;:]+(["”]?)$""", r"\1", text)
     return text[:1].upper() + text[1:] + ("" if re.search(r"[.!?。…][\"'”’)]*$", text) else ".")
-
-
-def stems(text: str) -> list[str]:
-    return [word[:_STEM] for word in plain_words(text)]
 
 
 def shared(text: str, other: set[str]) -> float:

@@ -16,12 +16,13 @@ from hsa_jax.protocols import Params, System
 from hsa_jax.records import Decoding, Example, Passage, Prediction, Sentence
 from hsa_jax.selection import propositions
 from hsa_jax.selection.evidence import Line, cited, owners, sentences_of, within
-from hsa_jax.selection.propositions import Propositions, as_sentence, pair_cues, salience_cues, shared, stems
+from hsa_jax.selection.propositions import Propositions, as_sentence, pair_cues, salience_cues, shared
 from hsa_jax.tasks.compose import Compose
 from hsa_jax.tasks.frozen import FrozenEncoder
 from hsa_jax.tasks.spans import TagSpans
 from hsa_jax.tasks.weigh import Features, Weigh
 from hsa_jax.text.kit import Kit
+from hsa_jax.text.words import stems
 
 _GROUPS = 64  # tagged together
 _MOST_SALIENT = 500  # scoring their pairs is quadratic
@@ -39,6 +40,10 @@ class Cluster(NamedTuple):
     members: Sequence[int]  # the most salient first
     texts: list[str]
     support: list[Passage]
+
+    @property
+    def quote(self) -> Line:
+        return Line(as_sentence(self.texts[0]), self.support)
 
     @property
     def source(self) -> str:
@@ -108,6 +113,8 @@ class ProCluster:
             salience = self.salience.probabilities(params, salience_cues(found, owners(sentences)))
             kept = np.argsort(-salience.round(3), kind="stable")[:_MOST_SALIENT]
             kept = np.sort(kept[: max(1, (salience >= self.model.salient).sum())])
+            # Salience is a share, which a scrap can have much of and still say little.
+            salience *= np.array([len(text.split()) for text in found.texts]) ** 0.3
             cues = pair_cues([found.texts[j] for j in kept], found.vectors[kept])[
                 np.triu_indices(len(kept), 1)
             ]
@@ -156,40 +163,41 @@ class ProCluster:
         )
 
     def predict(self, params: Params, examples: Sequence[Example], decoding: Decoding) -> list[Prediction]:
-        found = [self.clusters(params, group) for group in self.groups(params, examples)]
-        lines = [[Line(as_sentence(c.texts[0]), c.support) for c in own] for own in found]
-        if self.generator.writes(params, decoding):
-            needed = [
-                (n, j)
-                for n, (example, own) in enumerate(zip(examples, lines, strict=True))
-                for j in range(
-                    min(len(own), int(_SPARE * (1 + self._within(own, decoding, example)[-1])) + 1)
-                )
+        writes = self.generator.writes(params, decoding)
+        found = []
+        for example, group in zip(examples, self.groups(params, examples), strict=True):
+            own = self.clusters(params, group)
+            found.append(
+                [
+                    own[j]
+                    for j in self._within([c.quote for c in own], decoding, example, _SPARE if writes else 1)
+                ]
+            )
+        if not writes:
+            return [
+                cited(example, [c.quote for c in own]) for example, own in zip(examples, found, strict=True)
             ]
-            plain = decoding.override(**dict.fromkeys(decoding.extraction_limits))
-            for (n, j), fused in zip(
-                needed,
-                self.generator.compose(params, [found[n][j].source for n, j in needed], plain),
-                strict=True,
-            ):
-                if self._is_faithful(fused, found[n][j].source):
-                    lines[n][j] = lines[n][j]._replace(text=" ".join(fused.summary.split()))
+        plain = decoding.override(**dict.fromkeys(decoding.extraction_limits))
+        fused = iter(self.generator.compose(params, [c.source for own in found for c in own], plain))
+        lines = [[self._line(next(fused), cluster) for cluster in own] for own in found]
         return [
             cited(e, [own[j] for j in self._within(own, decoding, e)])
             for e, own in zip(examples, lines, strict=True)
         ]
 
-    def _within(self, lines: Sequence[Line], decoding: Decoding, example: Example) -> list[int]:
+    def _within(
+        self, lines: Sequence[Line], decoding: Decoding, example: Example, spare: float = 1
+    ) -> list[int]:
         if self.model.clusters and not decoding.extraction_limits:
-            decoding = decoding.override(sentences=len(lines), block_trigrams=False)
-        return within(lines, decoding, example, self.model.words)
+            return list(range(len(lines)))
+        return within(lines, decoding, example, self.model.words, spare)
 
-    def _is_faithful(self, fused: Prediction, source: str) -> bool:
-        """If it is not, the cluster's best proposition stands. A name or a number must be the cluster's."""
-        known = set(stems(source))
-        exact = re.findall(r"\d+(?:[.,]\d+)*|(?<= )[A-Z]\w+", fused.summary)
-        whole = not fused.unfinished and all(word.lower() in source.lower() for word in exact)
-        return whole and shared(fused.summary, known) >= self.model.copied
+    def _line(self, fused: Prediction, cluster: Cluster) -> Line:
+        """What was written, if its names and numbers, and most of its words, are the cluster's."""
+        text, source = " ".join(fused.summary.split()), cluster.source.lower()
+        exact = all(word.lower() in source for word in re.findall(r"\d+(?:[.,]\d+)*|(?<= )[A-Z]\w+", text))
+        faithful = exact and not fused.unfinished and shared(text, set(stems(source))) >= self.model.copied
+        return Line(text, cluster.support) if faithful else cluster.quote
 
 
 def build(config: ConfigDict, vocabulary: Kit) -> System:

@@ -16,6 +16,11 @@ def plain_words(text: str) -> list[str]:
     return _UNSPACED.sub(r" \g<0> ", _PUNCTUATION.sub("", text)).lower().split()
 
 
+def stems(text: str) -> list[str]:
+    """Each word's first five letters: rough, and enough to tell whether two texts share it."""
+    return [word[:5] for word in plain_words(text)]
+
+
 def ngrams(words: list[str], n: int) -> set[tuple[str, ...]]:
     return set(zip(*(words[start:] for start in range(n)), strict=False))
 
