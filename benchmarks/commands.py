@@ -15,7 +15,7 @@ from benchmarks.measuring import isolated
 from hsa_jax import load_config
 from hsa_jax.data.readers import Corpus
 
-_HSA = (sys.executable, "-m", "hsa_jax.main")
+HSA = (sys.executable, "-m", "hsa_jax.main")
 _PREPARE = """
 import sys
 from hsa_jax import load_config
@@ -27,7 +27,7 @@ cache.prepare(corpus, features.DocumentFeaturizer.from_config(vocabulary, config
 """
 
 
-def _timed(name: str, *command: object) -> dict[str, Any]:
+def timed(name: str, *command: object) -> dict[str, Any]:
     start = time.perf_counter()
     process = subprocess.Popen(list(map(str, command)), stdout=subprocess.DEVNULL)
     _, status, usage = os.wait4(process.pid, 0)
@@ -42,7 +42,7 @@ def _timed(name: str, *command: object) -> dict[str, Any]:
 
 
 def host_rows(data: str, scratch: Path) -> Iterator[dict[str, Any]]:
-    yield min((_timed("hsa --help", *_HSA, "--help") for _ in range(3)), key=lambda row: row["seconds"])
+    yield min((timed("hsa --help", *HSA, "--help") for _ in range(3)), key=lambda row: row["seconds"])
 
     # Only the summaries: a command's peak memory reads no lower than that of this process.
     summaries = [example.summary for example in Corpus(data)]
@@ -50,12 +50,12 @@ def host_rows(data: str, scratch: Path) -> Iterator[dict[str, Any]]:
         rows = ({"id": i, "summary": summaries[(i + shift) % len(summaries)]} for i in range(11_490))
         (scratch / name).write_text("".join(json.dumps(row) + "\n" for row in rows))
     files = ("--predictions", scratch / "predictions", "--references", scratch / "references")
-    yield _timed("hsa score, 11,490 pairs", *_HSA, "score", *files)
+    yield timed("hsa score, 11,490 pairs", *HSA, "score", *files)
 
     prepare = (sys.executable, "-c", _PREPARE)
-    yield _timed(f"preparing {len(summaries):,} articles", *prepare, data)
-    yield _timed("the same, from the cache", *prepare, data)
-    yield _timed("ten copies of them", *prepare, ",".join([data] * 10))
+    yield timed(f"preparing {len(summaries):,} articles", *prepare, data)
+    yield timed("the same, from the cache", *prepare, data)
+    yield timed("ten copies of them", *prepare, ",".join([data] * 10))
 
 
 def training_row(data: str, scratch: Path, sizes: str) -> dict[str, Any]:
@@ -74,7 +74,7 @@ def training_row(data: str, scratch: Path, sizes: str) -> dict[str, Any]:
         "train.buckets.target": 1,
     }
     flags = [f"--config.{field}={value}" for field, value in fields.items()]
-    _timed("hsa train", *_HSA, "--config", name, "--workdir", scratch / "run", *flags)
+    timed("hsa train", *HSA, "--config", name, "--workdir", scratch / "run", *flags)
     logged = map(json.loads, (scratch / "run" / "metrics.jsonl").read_text().splitlines())
     rate = statistics.median([row["examples_per_second"] for row in logged if row["split"] == "train"][1:])
 

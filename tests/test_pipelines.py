@@ -376,3 +376,12 @@ def test_predicted_ratings_of_one_are_still_ratings(hsa, jsonl):
         jsonl([{"text": "A.", "decision": 3}]),
     ]
     assert scores(hsa("score", "--predictions", files[0], "--references", files[1]))["mse"] == 4
+
+
+def test_a_complaint_that_the_generator_drops_is_quoted(trained):
+    opinions = [{"phrase": "rude porter", "polarity": "negative"}]
+    made = hsa_jax.load(trained("opinion_digest"))(
+        {"documents": ["The apples are new.", {"text": "Hi. The porter was rude.", "opinions": opinions}]}
+    )
+    assert made.summary.endswith("\nThe porter was rude.")
+    assert made.evidence[-1] == [(1, 4, 24)]

@@ -1,5 +1,6 @@
 """Labelled spans, ready-made opinions and seed words, as their makers publish them."""
 
+import csv
 import json
 
 import pytest
@@ -141,6 +142,14 @@ def test_seed_words(tmp_path):
         (tmp_path / "bed.txt").write_text(text)
         with pytest.raises(HsaError, match=message):
             read_seeds(str(tmp_path))
+
+
+def test_acos_as_a_spreadsheet_saves_it(tmp_path):
+    with (tmp_path / "a.tsv").open("w", newline="") as file:
+        csv.writer(file, "excel-tab", quoting=csv.QUOTE_ALL).writerows(
+            line.split("\t") for line in ACOS.splitlines()
+        )
+    assert list(map(spelt, read(tmp_path / "a.tsv"))) == FILES["a.tsv"][1]
 
 
 def test_a_markdown_anchor_is_not_a_triplet(tmp_path):

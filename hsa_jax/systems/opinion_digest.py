@@ -11,7 +11,7 @@ from hsa_jax.errors import unknown
 from hsa_jax.parallel import chunks
 from hsa_jax.protocols import Params, System
 from hsa_jax.records import POLARITIES, Decoding, Example, Prediction, Sentence
-from hsa_jax.selection.evidence import Line, owners, sentences_of
+from hsa_jax.selection.evidence import Line, owners, quoted, sentences_of
 from hsa_jax.selection.opinions import Mention, as_source, has_aspect, located, merge, tagged
 from hsa_jax.tasks.compose import Brief, Compose
 from hsa_jax.tasks.frozen import FrozenEncoder
@@ -108,7 +108,15 @@ class OpinionDigest:
         for own in sources:
             quotes.setdefault(own[0].text, Line(own[0].text, [sentence.passage for sentence in own[:_SHOWN]]))
         source = as_source([best[n][0].opinion for n in order])
-        return Brief(example, source, sorted(set(itertools.chain(*sources))), list(quotes.values()))
+        # Most reviews praise, so the generator tends to drop a complaint.
+        complaints = [
+            (own[0].opinion.phrase, quoted(sorted(said, key=lambda sentence: len(sentence.text)))[0])
+            for own, said in zip(best, sources, strict=True)
+            if own[0].opinion.polarity == "negative"
+        ]
+        return Brief(
+            example, source, sorted(set(itertools.chain(*sources))), list(quotes.values()), complaints
+        )
 
     def _classed(self, mentions: Sequence[Mention]) -> Iterator[Mention]:
         """By a seed among its opinion words, as in "clean room"; or else by the seed nearest to its term."""

@@ -16,6 +16,7 @@ from hsa_jax.tasks.frozen import FrozenEncoder
 from hsa_jax.tasks.parts import PartTask
 from hsa_jax.tasks.write import Write
 from hsa_jax.text.kit import Kit
+from hsa_jax.text.words import stems
 
 Pairs = Callable[[Params, Iterable[Example]], Iterable[tuple[str, str]]]  # what to read, and what to write
 
@@ -25,6 +26,7 @@ class Brief(NamedTuple):
     source: str  # what the generator reads
     sentences: Sequence[Sentence]  # those that can support what it writes
     quotes: Sequence[Line]  # the extractive summary, best first
+    musts: Sequence[tuple[str, Line]] = ()  # a phrase, and what to add if no written line has its words
 
 
 class Compose(Write, PartTask):
@@ -88,7 +90,10 @@ class Compose(Write, PartTask):
         return [self._cited(brief, own, decoding) for brief, own in zip(briefs, lines, strict=True)]
 
     def _cited(self, brief: Brief, written: Sequence[Line], decoding: Decoding) -> Prediction:
-        example, _, _, quotes = brief
+        example, quotes, lines = brief.example, brief.quotes, list(written)
+        for phrase, quote in brief.musts if written else ():
+            if quote not in lines and not any(set(stems(phrase)) <= set(stems(line.text)) for line in lines):
+                lines.append(quote)
         if not quotes:
             words = (
                 "no",
@@ -100,7 +105,7 @@ class Compose(Write, PartTask):
             return Prediction(example.id, error=" ".join(filter(None, words)))
         return cited(
             example,
-            written or [quotes[j] for j in within(quotes, decoding, example, self.config.model.words)],
+            lines or [quotes[j] for j in within(quotes, decoding, example, self.config.model.words)],
         )
 
     def compose(self, params: Params, sources: Sequence[str], decoding: Decoding) -> list[Prediction]:

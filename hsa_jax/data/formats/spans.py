@@ -6,6 +6,7 @@ OIE2016   a word a line with its BIO label, and a block for each tuple  Stanovsk
 """
 
 import ast
+import csv
 import itertools
 import re
 from collections.abc import Callable, Iterator, Sequence
@@ -19,7 +20,7 @@ from hsa_jax.records import POLARITIES, Relation, Span
 
 _OPENINGS = {
     "ASTE": re.compile(r"[^\n]+####\s*\[\s*(?:\(\s*\[\d.*\)\s*)?\][ \t]*$", re.MULTILINE),
-    "ACOS": re.compile(r"[^\n\t]*\t-?\d+,-?\d+ \S+ \d -?\d+,-?\d+"),
+    "ACOS": re.compile(r"[^\n\t]*\t\"?-?\d+,-?\d+ \S+ \d -?\d+,-?\d+"),
     "OIE2016": re.compile(r"word_id\tword\t"),
 }
 
@@ -49,7 +50,15 @@ def _opinions(
     for number, line in read_lines(path):
         try:
             words, found = parse(line.strip().removeprefix("\ufeff"))
-        except (ValueError, SyntaxError, TypeError, LookupError, RecursionError, MemoryError) as error:
+        except (
+            ValueError,
+            SyntaxError,
+            TypeError,
+            LookupError,
+            RecursionError,
+            MemoryError,
+            csv.Error,
+        ) as error:
             raise HsaError(f"{path}:{number}: not a line of {name}, as the first is: {error}") from None
         yield Record({"document": " ".join(words), "opinion_spans": to_fields(found)}, f"{path}:{number}")
 
@@ -73,7 +82,8 @@ def read_acos(path: Path) -> Iterator[Record]:
     polarities = dict(zip("012", POLARITIES, strict=True))
 
     def parse(line: str) -> tuple[list[str], list[Relation]]:
-        text, first, *others = line.split("\t")
+        # A spreadsheet quotes the cells with commas. As published, a quotation mark is only text.
+        text, first, *others = next(csv.reader([line], "excel-tab")) if '\t"' in line else line.split("\t")
         words, found = text.split(), []
         for quadruple in filter(str.strip, (first, *others)):
             aspect, category, polarity, opinion = quadruple.split()
