@@ -19,7 +19,7 @@ BASE = {
     "model": {
         **{"pooling_heads": 12, "reviews": 4000},
         **{"merge": 0.6, "fewest": 30, "most": 100, "likeness": 4.0},
-        **{"general_length": 85, "aspect_length": 30, "support": 0.5, "words": 75},
+        **{"general_length": 70, "aspect_length": 30, "support": 0.6, "words": 75},
     },
     "stages": {
         "controller": part(1000, {"learning_rate": 0.01, "validation_size": 100, "validate_every": 250}),
@@ -49,6 +49,7 @@ VARIANTS: dict[str, dict[str, Any]] = {
         "model": {
             **TINY_GENERATOR["model"],
             "pooling_heads": 2,
+            "support": 0.5,
             "fewest": 4,
             "general_length": 10,
             "aspect_length": 4,

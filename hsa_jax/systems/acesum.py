@@ -103,9 +103,15 @@ class AceSum:
             briefs.append(Brief(example, self._source(sentences, judged, order, wanted), best, quoted(best)))
         usual = self.model.aspect_length if decoding.aspect else self.model.general_length
         shortest = decoding.min_length or min(usual, decoding.max_length * 3 // 4)
-        return self.generator.summaries(
-            params, self.controller.encoder, briefs, decoding.override(min_length=shortest)
-        )
+
+        def on_topic(written: list[list[str]]) -> list[list[str]]:
+            """The generator can stray, so the controller also reads what it wrote."""
+            judged = self.controller.judge(params, [own or [""] for own in written])
+            has = ((own.scores[:, wanted] > 0).any(1) for own in judged)
+            return list(map(list, map(itertools.compress, written, has)))
+
+        settings = decoding.override(min_length=shortest)
+        return self.generator.summaries(params, self.controller.encoder, briefs, settings, on_topic)
 
     def _by_seeds(self, judged: Judged) -> Float[np.ndarray, "S N"]:
         """The seed-similarity filter, in the controller's place."""

@@ -73,6 +73,7 @@ class Compose(Write, PartTask):
         encoder: FrozenEncoder,
         briefs: Sequence[Brief],
         decoding: Decoding,
+        on_topic: Callable[[list[list[str]]], list[list[str]]] = list,
     ) -> list[Prediction]:
         """Written from each brief, with the sentences that support each line; or else quoted."""
         lines: list[list[Line]] = [[] for _ in briefs]
@@ -80,7 +81,7 @@ class Compose(Write, PartTask):
             wanted = [n for n, brief in enumerate(briefs) if brief.quotes]
             written = self.compose(params, [briefs[n].source for n in wanted], decoding)
             # A last sentence that the length limit cut short is left out.
-            texts = [p.summary.splitlines()[: -1 if p.unfinished else None] for p in written]
+            texts = on_topic([p.summary.splitlines()[: -1 if p.unfinished else None] for p in written])
             vectors = encoder.units(
                 [[*own, *(s.text for s in briefs[n].sentences)] for n, own in zip(wanted, texts, strict=True)]
             )
