@@ -113,6 +113,18 @@ def test_a_proposition_is_the_clauses_that_it_runs_through():
     assert propositions.spelt(text, [Relation(span("came"), (span("by train"),))]) == [text]
 
 
+def test_a_fused_sentence_may_not_bring_a_name_a_number_or_a_negation():
+    source = "Deaths in the U.S. rose by 1,500, a woman said."
+    assert propositions.follows("The deaths in the U.S. rose by 1,500.", source, 0.7)
+    for text in (
+        "Deaths in the U.K. rose.",
+        "Deaths rose by 500.",
+        "Man said deaths rose.",
+        "Deaths never rose by 1,500.",
+    ):
+        assert not propositions.follows(text, source, 0.7)
+
+
 def test_paraphrases_are_cut_by_their_mean_distance():
     clusters = propositions.paraphrases(np.array([0.9, 0.6, 0.0, 0.3, 0.0, 0.1]), 0.5)
     assert [own.tolist() for own in clusters] == [[0, 1], [2], [3]]

@@ -11,11 +11,12 @@ from scipy.cluster.hierarchy import fcluster, linkage
 
 from hsa_jax.records import Relation
 from hsa_jax.selection.evidence import echoes
-from hsa_jax.text.words import ngrams, stems
+from hsa_jax.text.words import ngrams, plain_words, stems
 
 SALIENCE_CUES, PAIR_CUES = 10, 5
 _FEWEST_WORDS = 6
 _BREAK = re.compile(r"""(?:[,;:]|(?<=[,;]["”]))\s+|\s*(?:—|--|\s[-–]\s)\s*""")
+_EXACT = re.compile(r"^(?!(?:The|An?|It|This)$).*[A-Z\d]|^(?:no|not|never)$|n['’]t$")
 _CONJUNCTION = re.compile(r"^(?:and|but|while|yet|so) ")
 
 
@@ -55,6 +56,14 @@ def shared(text: str, other: set[str]) -> float:
     """The share of the text's words that are among those stems."""
     own = stems(text)
     return sum(word in other for word in own) / max(len(own), 1)
+
+
+def follows(text: str, source: str, least: float) -> bool:
+    """Whether its names, numbers and negations, and that share of its words, are the source's."""
+    exact = [word for word in text.split() if _EXACT.search(word)]
+    return {*plain_words(" ".join(exact))} <= {*plain_words(source)} and shared(
+        text, set(stems(source))
+    ) >= least
 
 
 def salience_cues(found: Propositions, documents: Int[np.ndarray, " S"]) -> Float[np.ndarray, "N D"]:

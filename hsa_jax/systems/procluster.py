@@ -4,7 +4,6 @@ With `model.clusters` it is AutoMeta: that many coarse clusters, none filtered o
 """
 
 import itertools
-import re
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
@@ -16,7 +15,14 @@ from hsa_jax.protocols import Params, System
 from hsa_jax.records import Decoding, Example, Passage, Prediction, Sentence
 from hsa_jax.selection import propositions
 from hsa_jax.selection.evidence import Line, cited, owners, sentences_of, within
-from hsa_jax.selection.propositions import Propositions, as_sentence, pair_cues, salience_cues, shared
+from hsa_jax.selection.propositions import (
+    Propositions,
+    as_sentence,
+    follows,
+    pair_cues,
+    salience_cues,
+    shared,
+)
 from hsa_jax.tasks.compose import Compose
 from hsa_jax.tasks.frozen import FrozenEncoder
 from hsa_jax.tasks.spans import TagSpans
@@ -193,10 +199,8 @@ class ProCluster:
         return within(lines, decoding, example, self.model.words, spare)
 
     def _line(self, fused: Prediction, cluster: Cluster) -> Line:
-        """What was written, if its names and numbers, and most of its words, are the cluster's."""
-        text, source = " ".join(fused.summary.split()), cluster.source.lower()
-        exact = all(word.lower() in source for word in re.findall(r"\d+(?:[.,]\d+)*|(?<= )[A-Z]\w+", text))
-        faithful = exact and not fused.unfinished and shared(text, set(stems(source))) >= self.model.copied
+        text = " ".join(fused.summary.split())
+        faithful = not fused.unfinished and follows(text, cluster.source, self.model.copied)
         return Line(text, cluster.support) if faithful else cluster.quote
 
 
