@@ -184,8 +184,11 @@ class ProCluster:
                 cited(example, [c.quote for c in own]) for example, own in zip(examples, found, strict=True)
             ]
         plain = decoding.override(**dict.fromkeys(decoding.extraction_limits))
-        fused = iter(self.generator.compose(params, [c.source for own in found for c in own], plain))
-        lines = [[self._line(next(fused), cluster) for cluster in own] for own in found]
+        # A cluster of one has nothing to fuse.
+        fused = iter(
+            self.generator.compose(params, [c.source for own in found for c in own if c.texts[1:]], plain)
+        )
+        lines = [[self._line(next(fused), c) if c.texts[1:] else c.quote for c in own] for own in found]
         return [
             cited(e, [own[j] for j in self._within(own, decoding, e)])
             for e, own in zip(examples, lines, strict=True)
