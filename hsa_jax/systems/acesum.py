@@ -107,8 +107,8 @@ class AceSum:
         def on_topic(written: list[list[str]]) -> list[list[str]]:
             """The generator can stray, so the controller also reads what it wrote."""
             judged = self.controller.judge(params, [own or [""] for own in written])
-            has = ((own.scores[:, wanted] > 0).any(1) for own in judged)
-            return list(map(list, map(itertools.compress, written, has)))
+            has = [(own.scores[:, wanted] > 0).any(1) for own in judged]
+            return [[line for j, line in enumerate(own) if has[n][j]] for n, own in enumerate(written)]
 
         settings = decoding.override(min_length=shortest)
         return self.generator.summaries(params, self.controller.encoder, briefs, settings, on_topic)
