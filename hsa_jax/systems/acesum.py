@@ -107,7 +107,7 @@ class AceSum:
         def on_topic(written: list[list[str]]) -> list[list[str]]:
             """The generator can stray, so the controller also reads what it wrote."""
             judged = self.controller.judge(params, [own or [""] for own in written])
-            has = [(own.scores[:, wanted] > 0).any(1) for own in judged]
+            has = [own.scores[:, wanted].max(1) > 0 for own in judged]
             return [[line for j, line in enumerate(own) if has[n][j]] for n, own in enumerate(written)]
 
         settings = decoding.override(min_length=shortest)
