@@ -2,7 +2,7 @@
 
 hsa --config mrg_last:cpu --workdir DIR --config.data.train=PATHS --config.data.validation=PATHS
 
-It follows the code of anonymous12-lab/seq-to-seq-decision-aware-mrg on GitHub. `:cpu` takes under ten
+It follows the code of anonymous12-lab/seq-to-seq-decision-aware-mrg on GitHub. `:cpu` takes about seven
 minutes on two cores; docs/results.md has its scores.
 """
 
