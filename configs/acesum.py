@@ -54,7 +54,10 @@ VARIANTS: dict[str, dict[str, Any]] = {
             "general_length": 10,
             "aspect_length": 4,
         },
-        "stages": {"controller": tiny_part(150), "generator": tiny_part(80)},
+        "stages": {
+            "controller": {"steps": 200, "train": {"learning_rate": 0.05}},
+            "generator": tiny_part(80),
+        },
     },
 }
 

@@ -72,7 +72,8 @@ def batch_for(task, examples, size, stretch=1, earlier=None):
 def test_the_loss_falls(name, trained):
     first, *later = hsa_jax.load(trained(name)).system.objectives
     losses = [row["loss"] for row in logged(trained(name), "train") if row["stage"] == first]
-    assert losses[-1] < losses[0] / 2
+    floor = np.logaddexp(0, -1) if first == "controller" else 0  # its scores are within ±1
+    assert losses[-1] - floor < (losses[0] - floor) / 2
     assert {row["stage"] for row in logged(trained(name), "train")} == {first, *later}
 
 
