@@ -32,7 +32,7 @@ def test_a_group_record():
         "One.", {"text": "Two.", "rating": "6: Weak accept", "confidence": 3}, summaries=["A.", "", "B."]
     )
     assert example.texts == ["One.", "Two."]
-    assert [member[1:] for member in example.members] == [(None, None), (6, 3)]
+    assert [member[1:3] for member in example.members] == [(None, None), (6, 3)]
     assert example.references == ("A.", "B.")
 
 
