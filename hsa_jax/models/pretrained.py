@@ -3,7 +3,7 @@
 import jax.numpy as jnp
 from flax import nnx
 from jax import lax
-from jaxtyping import Array, Float
+from jaxtyping import Array, Float, Int
 from ml_collections import ConfigDict
 
 from hsa_jax.layers.compute import Compute
@@ -14,6 +14,11 @@ from hsa_jax.models.cohesion import cohesion, cosines
 from hsa_jax.models.hssas import HEADS, SentenceLevel, SentenceScores, sentence_members
 from hsa_jax.protocols import Batch, Keys
 from hsa_jax.text.pretrained import Architecture
+
+
+def unpacked(field: Int[Array, "B N"], width: int) -> Float[Array, "B S D"]:
+    """A frozen encoder's vectors, which a batch holds as float16, two to an int32."""
+    return lax.bitcast_convert_type(field, jnp.float16).astype(jnp.float32).reshape(len(field), -1, width)
 
 
 class TextVectors(nnx.Module):
@@ -29,7 +34,7 @@ class TextVectors(nnx.Module):
     def __call__(self, batch: Batch, row_length: int, one_a_row: bool = False) -> Float[Array, "B S D"]:
         ids, count = batch["source"], batch["labels"].shape[1]
         if self.transformer is None:
-            vectors = lax.bitcast_convert_type(batch["vectors"], jnp.float16).astype(jnp.float32)
+            vectors = unpacked(batch["vectors"], self.width)
         elif one_a_row:
             rows = ids.reshape(-1, row_length)
             vectors = self.transformer(rows, jnp.minimum(rows, 1), 1, row_length, self.pooling)

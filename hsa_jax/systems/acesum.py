@@ -115,11 +115,13 @@ class AceSum:
 
     def _by_seeds(self, judged: Judged) -> Float[np.ndarray, "S N"]:
         """The seed-similarity filter, in the controller's place."""
+        similarities = [seed_similarity(judged.states, own) for own in self._seed_states]
+        return np.stack(similarities, axis=1) - _LEAST_SEED_SIMILARITY
+
+    @functools.cached_property
+    def _seed_states(self) -> list[list[Float[np.ndarray, "T D"]]]:
         encoder = self.controller.encoder
-        seeds = encoder.tokens(list(map(encoder.ids, self.kit.seeds.values())))
-        return (
-            np.stack([seed_similarity(judged.states, own) for own in seeds], axis=1) - _LEAST_SEED_SIMILARITY
-        )
+        return encoder.tokens(list(map(encoder.ids, self.kit.seeds.values())))
 
 
 def build(config: ConfigDict, vocabulary: Kit) -> System:

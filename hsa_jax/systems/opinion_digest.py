@@ -20,10 +20,8 @@ from hsa_jax.text.kit import Kit
 from hsa_jax.text.words import plain_words
 
 _GROUPS = 32  # tagged together
-_SUPPORTERS, _SHOWN = (
-    8,
-    3,
-)  # of a cluster's sentences: those that can support a written line, and a quoted one
+_SUPPORTERS = 8  # of a cluster's sentences, those that can support a written line
+_SHOWN = 3  # and a quoted one
 _OTHER, _LEAST_LIKE_A_SEED = "other", 0.45
 
 

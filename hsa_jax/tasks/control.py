@@ -23,11 +23,12 @@ from ml_collections import ConfigDict
 from hsa_jax import sharding
 from hsa_jax.errors import HsaError
 from hsa_jax.models.controller import Controller, Scores
+from hsa_jax.models.pretrained import unpacked
 from hsa_jax.parallel import chunks
 from hsa_jax.protocols import Arrays, Batch, Keys, Params
 from hsa_jax.records import Example
 from hsa_jax.selection.evidence import unit
-from hsa_jax.tasks.frozen import FrozenEncoder, packed, unpacked
+from hsa_jax.tasks.frozen import FrozenEncoder, packed
 from hsa_jax.tasks.inference import infer
 from hsa_jax.tasks.parts import PartTask, named
 from hsa_jax.text.kit import Kit

@@ -9,7 +9,7 @@ from typing import Any
 import jax
 import numpy as np
 from flax import nnx
-from jaxtyping import Array, Float, Int
+from jaxtyping import Array, Float
 
 from hsa_jax import sharding
 from hsa_jax.data.fields import Record
@@ -30,10 +30,6 @@ _LONGEST_SENTENCE = 128  # tokens that its vector is made from
 
 def packed(vectors: Float[np.ndarray, "N D"]) -> Packed:
     return vectors.astype(np.float16).ravel().view(np.int32)
-
-
-def unpacked(field: Int[Array, "B N"], width: int) -> Float[Array, "B S D"]:
-    return jax.lax.bitcast_convert_type(field, np.float16).astype(np.float32).reshape(len(field), -1, width)
 
 
 def pack(lengths: Sequence[int]) -> Iterator[tuple[int, list[int]]]:

@@ -21,12 +21,13 @@ from hsa_jax import sharding
 from hsa_jax.data.groups import as_rating
 from hsa_jax.data.reviews import hashed_ngrams
 from hsa_jax.errors import HsaError
+from hsa_jax.models.pretrained import unpacked
 from hsa_jax.models.rater import Rater, Terms, rating
 from hsa_jax.parallel import chunks
 from hsa_jax.protocols import Arrays, Batch, Keys, Params
 from hsa_jax.records import Example, Sentence
 from hsa_jax.selection.evidence import owners, sentences_of
-from hsa_jax.tasks.frozen import FrozenEncoder, packed, unpacked
+from hsa_jax.tasks.frozen import FrozenEncoder, packed
 from hsa_jax.tasks.inference import infer, power_of_four
 from hsa_jax.tasks.parts import PartTask, named
 from hsa_jax.text.kit import Kit
