@@ -12,8 +12,8 @@ from pathlib import Path
 import hsa_jax
 from benchmarks.commands import HSA, timed
 from benchmarks.measuring import isolated
-from hsa_jax.data.fields import to_fields
 from hsa_jax.data.readers import Corpus
+from hsa_jax.data.writers import to_fields
 from hsa_jax.records import Example
 
 

@@ -12,9 +12,9 @@ from hsa_jax.records import Example, Prediction
 
 if TYPE_CHECKING:
     from hsa_jax.cluster import join
-    from hsa_jax.config import load_config
     from hsa_jax.loading import export, load, load_encoder
     from hsa_jax.runs import train
+    from hsa_jax.settings.overrides import load_config
     from hsa_jax.systems import register
 
 __all__ = [
@@ -37,7 +37,7 @@ _LAZY = {
     "load": "loading",
     "load_encoder": "loading",
     "register": "systems",
-    "load_config": "config",
+    "load_config": "settings.overrides",
     "train": "runs",
 }
 

@@ -53,6 +53,15 @@ def reading(path: Path, mode: str = "rt", newline: str | None = None) -> Iterato
         raise HsaError(f"cannot read {path}: {getattr(error, 'strerror', None) or error}") from None
 
 
+def opening(path: Path) -> str:
+    """Enough to tell a format by. Nothing is taken from a pipe, and the reader names any fault."""
+    with contextlib.suppress(HsaError):
+        if path.is_file():
+            with reading(path) as file:
+                return file.read(8192)
+    return ""
+
+
 def check_text(text: str, path: Path | str, line: int = 1) -> str:
     """Refuses what `reading` could not decode, in a part of a file that starts on `line`."""
     if line == 1 and (text.startswith(("%PDF-", "{\\rtf")) or "\0" in text[:100]):

@@ -19,14 +19,14 @@ if TYPE_CHECKING:
     from hsa_jax.training.folders import ModelFolder, Run
 
 Location = str | os.PathLike[str]
-BUNDLED = "bundled"
+BUNDLED = Path(__file__).with_name("bundled")
 _HUB = "hf:"
 _GENERATOR = re.compile(
     r"t5-|(?!(?:run|export|model|work|workdir|checkpoint|out|output|result|experiment|log|tmp)s?/)"
     r".+/.*(?:t5|bart)",
     re.IGNORECASE,
 )
-_NAMES = (BUNDLED, *systems.UNTRAINED)
+_NAMES = (BUNDLED.name, *systems.UNTRAINED)
 
 
 def load(model: Location = BUNDLED, stage: str | None = None, step: int | None = None) -> Summarizer:
@@ -64,17 +64,15 @@ def _params(folder: ModelFolder, run: Run, stage: str | None, step: int | None) 
 
 def load_encoder(name: Location, pooling: str = "mean", dtype: str = "auto") -> Callable[..., np.ndarray]:
     """A BERT, RoBERTa or MiniLM, by hub name or folder, as a function from texts to their vectors."""
-    from hsa_jax.config import CHOICES
+    from hsa_jax.settings.checks import CHOICES
 
     for field, value in (("model.pooling", pooling), ("compute.dtype", dtype)):
         if value not in CHOICES[field]:
             raise unknown(field.partition(".")[2], value, CHOICES[field])
     runtime.configure()
-    from hsa_jax.data.encoders import read_encoder
-    from hsa_jax.layers.compute import Compute
     from hsa_jax.tasks.frozen import FrozenEncoder
 
-    return FrozenEncoder(read_encoder(str(name)), pooling, Compute.choose(dtype)).embed
+    return FrozenEncoder.read(str(name), pooling, dtype).embed
 
 
 def export(
@@ -104,9 +102,9 @@ def locate(model: Location) -> ModelFolder | None:
     path = buckets.local(model)
     # A folder that only happens to be called "lead" is not a model.
     if model in _NAMES and not any((path / name).exists() for name in ("run.json", "model.json")):
-        if model != BUNDLED:
+        if model != BUNDLED.name:
             return None
-        path = Path(__file__).with_name(BUNDLED)
+        path = BUNDLED
     if not (path.is_dir() or _on_hub(str(model))):
         raise HsaError(
             f"no such folder: {model}; a model is a workdir, an export, a T5 or BART (as a folder, or "

@@ -5,13 +5,11 @@ import hashlib
 import logging
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack
-from pathlib import Path
 from typing import Any
 
 from ml_collections import ConfigDict
 
 from hsa_jax import cluster, systems
-from hsa_jax.config import flatten, stage_data, stage_settings, stage_steps
 from hsa_jax.data.batching import Batches
 from hsa_jax.data.cache import from_leaders_cache, prepare_lessons
 from hsa_jax.data.encoders import read_encoder
@@ -21,9 +19,10 @@ from hsa_jax.data.seeds import read_seeds
 from hsa_jax.errors import HsaError
 from hsa_jax.files import replacing
 from hsa_jax.loading import trained_folder
-from hsa_jax.planning import corpora, resumed, stages_to_train, validation_examples
+from hsa_jax.planning import corpora, earlier_run, require_same_run, stages_to_train, validation_examples
 from hsa_jax.protocols import Params, Part
 from hsa_jax.records import SPAN_FIELDS, Example
+from hsa_jax.settings.fields import flatten, stage_data, stage_settings, stage_steps
 from hsa_jax.text.kit import Kit
 from hsa_jax.training.folders import DATA_PATHS, Run
 from hsa_jax.training.tensors import to_bytes
@@ -43,9 +42,10 @@ class Pipeline:
         """The run, and the validation examples of each stage left to train. `held` gets the lock."""
         config = self.config
         held.enter_context(workdir.claim())
-        donor = trained_folder(config.init_from) if config.init_from and not workdir.begun else None
+        earlier = earlier_run(config, workdir)
+        donor = trained_folder(config.init_from) if config.init_from and not earlier else None
         given = donor.read() if donor else None
-        base = workdir.read().vocabulary if workdir.begun else _kit(config, given)
+        base = earlier.vocabulary if earlier else _kit(config, given)
         assert isinstance(base, Kit)
         system = systems.build(config, base)
         validation, fingerprints = self._find_data(system.parts)
@@ -54,7 +54,8 @@ class Pipeline:
 
         params = donor.params(given) if donor and given else {}
         inherited = to_bytes(params) if params else b""
-        if earlier := resumed(config, workdir, fingerprints):
+        if earlier:
+            require_same_run(earlier, config, workdir, fingerprints)
             kit = base
             fingerprints = {**earlier.fingerprints, **fingerprints}
         else:
@@ -81,6 +82,8 @@ class Pipeline:
         if inherited:
             with replacing(workdir.inherited, "wb") as file:
                 file.write(inherited)
+        if not left:
+            log.info("No stage has steps, so the workdir holds the weights of %s.", config.init_from)
         return run, examples
 
     def _find_data(self, parts: Mapping[str, Part]) -> tuple[dict[str, Corpus], dict[str, str | None]]:
@@ -166,9 +169,7 @@ def _kit(config: ConfigDict, donor: Run | None) -> Kit:
     if donor.config.system != config.system or not isinstance(kit, Kit):
         raise HsaError(f"init_from is a model of {donor.config.system}, and has no part of {config.system}")
     for field in ("pretrained", "generator"):
-        theirs, ours = (c.model.get(field, "") for c in (donor.config, config))
-        if Path(theirs).name != Path(ours).name:
-            raise HsaError(f"init_from has model.{field}={theirs}, and this config has {ours}")
+        donor.require_same(config, field)
     if seeds and seeds != kit.seeds and "controller" in config.stages:
         raise HsaError("init_from learnt other seed words; leave out data.seeds, or init_from")
     return Kit.of(kit, kit.generator, seeds or kit.seeds, kit.categories)

@@ -3,14 +3,12 @@
 import logging
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import ExitStack
-from pathlib import Path
 from typing import TypeVar
 
 import numpy as np
 from ml_collections import ConfigDict
 
 from hsa_jax import buckets, systems
-from hsa_jax.config import decides, pipelined, segments, stage_settings, stage_steps
 from hsa_jax.data.cache import build_vocabulary, prepare
 from hsa_jax.data.encoders import read_encoder
 from hsa_jax.data.formats.see import read_word_counts
@@ -22,6 +20,7 @@ from hsa_jax.files import digest
 from hsa_jax.loading import trained_folder
 from hsa_jax.protocols import System
 from hsa_jax.records import Example
+from hsa_jax.settings.fields import decides, pipelined, segments, stage_settings, stage_steps
 from hsa_jax.text.vocabulary import VOCABULARIES, Vocabulary
 from hsa_jax.training.folders import Run
 from hsa_jax.training.workdir import Workdir
@@ -40,7 +39,8 @@ def plan(config: ConfigDict, workdir: Workdir, held: ExitStack) -> tuple[Run, di
     }
 
     held.enter_context(workdir.claim())
-    earlier = resumed(config, workdir, fingerprints)
+    if earlier := earlier_run(config, workdir):
+        require_same_run(earlier, config, workdir, fingerprints)
     size = max(stage_settings(config, name).validation_size for name in config.stages)
     examples = validation_examples(validation, size)
     if decides(config):
@@ -67,12 +67,19 @@ def plan(config: ConfigDict, workdir: Workdir, held: ExitStack) -> tuple[Run, di
     return run, keys, examples
 
 
-def resumed(config: ConfigDict, workdir: Workdir, fingerprints: Mapping[str, str | None]) -> Run | None:
-    """The run that has begun in the workdir, which must be this one."""
+def earlier_run(config: ConfigDict, workdir: Workdir) -> Run | None:
+    """The run that has begun in the workdir."""
     earlier = workdir.read() if workdir.begun else None
-    if earlier and (differences := earlier.differences(config, fingerprints, workdir.begun)):
-        raise HsaError(f"the workdir holds a different run: {'; '.join(differences)}. Use another workdir")
+    if earlier and (system := earlier.config.system) != config.system:
+        raise HsaError(f"the workdir holds a different run: system was {system!r}. Use another workdir")
     return earlier
+
+
+def require_same_run(
+    earlier: Run, config: ConfigDict, workdir: Workdir, fingerprints: Mapping[str, str | None]
+) -> None:
+    if differences := earlier.differences(config, fingerprints, workdir.begun):
+        raise HsaError(f"the workdir holds a different run: {'; '.join(differences)}. Use another workdir")
 
 
 def corpora(data: ConfigDict, target: str) -> tuple[Corpus, Corpus]:
@@ -151,11 +158,10 @@ def _vocabulary(config: ConfigDict, training: Corpus) -> Vocabulary:
         raise HsaError(
             f"init_from is a pipeline ({donor.config.system}), and {config.system} has none of its parts"
         )
-    theirs, ours = (c.model.get("generator", "") for c in (donor.config if donor else config, config))
-    if Path(theirs).name != Path(ours).name:
-        raise HsaError(f"init_from has the generator {theirs or None}, and model.generator is {ours or None}")
-    if ours:
-        return donor.vocabulary if donor else read_generator(ours)
+    if donor:
+        donor.require_same(config, "generator")
+    if config.model.get("generator"):
+        return donor.vocabulary if donor else read_generator(config.model.generator)
     if config.model.get("pretrained"):
         return _encoder(config, donor)
     if donor:  # its weights mean nothing under other ids

@@ -136,7 +136,7 @@ class System:
     fresh: Collection[str] = ()  # later stages that train a new part, and so have no earlier score to beat
     parts: Mapping[str, Part] = field(default_factory=dict)  # a pipeline has these in the place of `stages`
     optional: Collection[str] = ()  # parts that later ones can be trained without
-    controls: Collection[str] = ()  # those of `records.CONTROLS` that it follows
+    controls: Collection[str] = ()  # settings that it follows, and most systems of its kind do not
     # For a system that rates: what it makes of each list of sentences.
     assess: Callable[[Params, Sequence[Sequence[Sentence]]], list[Assessment]] | None = None
 

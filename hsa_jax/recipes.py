@@ -1,4 +1,4 @@
-"""What the configs of the Transformer systems share. Config files cannot import one another."""
+"""What the configs of the Transformer systems share."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any

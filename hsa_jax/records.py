@@ -2,6 +2,7 @@
 
 import dataclasses
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, cast
 
@@ -15,6 +16,15 @@ ERROR_RATES = ("pk", "windowdiff", "log_loss", "mse")  # lower is better
 POLARITIES = ("negative", "neutral", "positive")
 SPAN_FIELDS = ("opinion_spans", "proposition_spans", "aligned_spans")
 Span = tuple[int, int]  # [start, end) in characters
+
+
+def joined_spans(parts: Iterable[str], separator: str) -> list[Span]:
+    """Where each part is in `separator.join(parts)`."""
+    spans, start = [], 0
+    for part in parts:
+        spans.append((start, start + len(part)))
+        start += len(part) + len(separator)
+    return spans
 
 
 class Section(NamedTuple):
@@ -206,9 +216,7 @@ class Decoding:
     length_penalty: float = _setting(float, 1.0, "rank beams by log-probability / length ** this", 0, 10)
     temperature: float = _setting(float, 0.0, "sample at this temperature; 0 searches", 0, 100)
     seed: int = _setting(int, 0, "seed for sampling", 0, 2**31 - 1)
-    boundary_bias: float = _setting(
-        float, 0.0, "for segmenting: above 0, more sections; below, fewer", -20, 20
-    )
+    boundary_bias: float = _setting(float, 0.0, "for segmenting: higher gives more sections", -20, 20)
     ratings: bool = _setting(bool, True, "for meta-reviews: read the reviews' ratings, where they have any")
     aspect: str | None = _setting(str, None, "for acesum and opinion_digest: only this aspect")
     polarity: str | None = _setting(str, None, "for opinion_digest: only positive, neutral or negative")

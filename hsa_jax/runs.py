@@ -11,7 +11,7 @@ from typing import Any
 from ml_collections import ConfigDict
 
 from hsa_jax import buckets, cluster, runtime, systems
-from hsa_jax.config import check, load_config, pipelined, stage_settings, stage_steps
+from hsa_jax.buckets.mirror import mirrored
 from hsa_jax.data import vector_store
 from hsa_jax.data.batching import Batches
 from hsa_jax.data.cache import Dataset, from_leaders_cache
@@ -24,6 +24,9 @@ from hsa_jax.pipelines import Pipeline
 from hsa_jax.planning import evenly_spread, plan
 from hsa_jax.protocols import Params
 from hsa_jax.records import Example
+from hsa_jax.settings.checks import check
+from hsa_jax.settings.fields import pipelined, stage_settings, stage_steps
+from hsa_jax.settings.overrides import load_config
 from hsa_jax.text.vocabulary import Vocabulary
 from hsa_jax.training.folders import Run
 from hsa_jax.training.signals import stop_requests
@@ -47,7 +50,7 @@ def train(config: ConfigDict | str, workdir: str | os.PathLike[str]) -> None:
 
     def begin() -> tuple[Any, ...]:
         nonlocal folder
-        folder = Workdir(held.enter_context(buckets.mirrored(workdir)))
+        folder = Workdir(held.enter_context(mirrored(workdir)))
         run, *planned = pipeline.plan(folder, held) if pipeline else plan(settings, folder, held)
         return run.plain(), *planned
 

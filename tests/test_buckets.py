@@ -9,7 +9,8 @@ import pytest
 from etils import epath
 
 import hsa_jax
-from hsa_jax import HsaError, buckets
+from hsa_jax import HsaError
+from hsa_jax.buckets import mirror
 from hsa_jax.data.demo import records
 from hsa_jax.data.readers import Corpus
 from hsa_jax.training.signals import stop_requests
@@ -17,7 +18,7 @@ from hsa_jax.training.signals import stop_requests
 
 @pytest.fixture
 def bucket(monkeypatch, tmp_path):
-    monkeypatch.setattr(buckets, "_BEAT_SECONDS", 0.1)
+    monkeypatch.setattr(mirror, "_BEAT_SECONDS", 0.1)
     yield epath.Path(f"gs://{tmp_path.name}")
     fsspec.filesystem("gcs").store.clear()
 
@@ -68,12 +69,12 @@ def test_a_copy_follows_the_bucket(bucket):
 
 def test_a_live_lease_is_refused_and_a_dead_one_lapses(bucket):
     (bucket / ".lease").write_text("a killed run's")
-    with buckets.mirrored(bucket), pytest.raises(HsaError, match="another run"), buckets.mirrored(bucket):
+    with mirror.mirrored(bucket), pytest.raises(HsaError, match="another run"), mirror.mirrored(bucket):
         pass
 
 
 def test_changes_are_sent_during_the_run(bucket):
-    with buckets.mirrored(bucket) as folder:
+    with mirror.mirrored(bucket) as folder:
         folder.mkdir()
         for name in ("old", "new"):
             for file in folder.iterdir():
@@ -103,7 +104,7 @@ def test_another_scheme_is_not_taken_for_a_folder(hsa):
 def test_a_run_that_has_lost_its_lease_stops_and_keeps_its_files(bucket):
     with (
         pytest.raises(HsaError, match=r"another run.*kept in"),
-        buckets.mirrored(bucket),
+        mirror.mirrored(bucket),
         stop_requests() as stop,
     ):
         for _ in range(200):

@@ -13,20 +13,22 @@ from flax import nnx
 
 import hsa_jax
 from benchmarks.processes import logged
-from hsa_jax import config, sharding, systems
+from hsa_jax import sharding, systems
 from hsa_jax.data.batching import collate
 from hsa_jax.data.encoders import read_encoder
-from hsa_jax.data.fields import to_fields
 from hsa_jax.data.readers import Corpus
+from hsa_jax.data.writers import to_fields
 from hsa_jax.errors import TrainingInterrupted
 from hsa_jax.evaluation.evaluator import validation_scores
 from hsa_jax.records import ERROR_RATES
+from hsa_jax.settings.checks import check
+from hsa_jax.settings.overrides import built_in
 from hsa_jax.text.vocabulary import WordVocabulary
 from hsa_jax.tokens import PAD, START, UNKNOWN
 from hsa_jax.training import trainer
 from hsa_jax.training.workdir import Workdir
 
-pytestmark = pytest.mark.parametrize("name", config.built_in())
+pytestmark = pytest.mark.parametrize("name", built_in())
 
 
 def corpus(name, split, limit=None):
@@ -188,7 +190,7 @@ def test_every_variant_is_valid_and_builds(name, trained, examples):
     assert {"cpu", "tiny"} <= variants.keys()
     for variant in ["", *variants]:
         settings = hsa_jax.load_config(f"{name}:{variant}", {"data.train": "a", "data.validation": "b"})
-        config.check(settings)
+        check(settings)
         if config.pipelined(settings):  # its lessons need trained parts
             parts = systems.build(settings, own).parts
             assert set(parts) == set(settings.stages)

@@ -11,7 +11,6 @@ import pytest
 
 import hsa_jax
 from benchmarks.processes import logged
-from hsa_jax.config import stage_data
 from hsa_jax.data.demo import records
 from hsa_jax.data.demo_groups import SEEDS
 from hsa_jax.data.readers import Corpus
@@ -19,6 +18,8 @@ from hsa_jax.errors import HsaError
 from hsa_jax.evaluation.faithfulness import Faithfulness
 from hsa_jax.selection.evidence import sentences_of
 from hsa_jax.selection.opinions import located
+from hsa_jax.settings.fields import stage_data
+from hsa_jax.tasks.compose import Compose
 
 NAMES = ("opinion_digest", "acesum", "procluster", "decsum")
 TOWNS = list(Corpus("demo:towns-test"))[:8]
@@ -118,6 +119,54 @@ def test_opinions_are_filtered_by_aspect_and_polarity(trained, hsa, jsonl):
         "summarize", "--model", trained("opinion_digest"), "--aspect", "harbour", jsonl([MIXED])
     )
     assert (code, "no opinion about harbour" in log) == (2, True)
+
+
+def writing(monkeypatch, text):
+    made = hsa_jax.Prediction(0, text)
+    monkeypatch.setattr(Compose, "compose", lambda self, params, sources, decoding: [made] * len(sources))
+
+
+def test_a_written_line_of_another_polarity_is_dropped(trained, monkeypatch):
+    writing(monkeypatch, "The coins are new.\nThe coins are old.\nThe maps are loud.")
+    model = hsa_jax.load(trained("opinion_digest"))
+    assert model(MIXED).summary.startswith("The coins are new.\n")
+    assert model(MIXED, polarity="negative").summary == "The coins are old.\nThe maps are loud."
+
+
+def test_written_sentences_with_no_space_between_get_a_line_each(trained, monkeypatch):
+    writing(monkeypatch, "The coins are old.The maps are loud.")
+    assert hsa_jax.load(trained("opinion_digest"))(MIXED).summary == "The coins are old.\nThe maps are loud."
+
+
+def test_a_baseline_is_scored_on_an_aspects_references(hsa, tmp_path):
+    model, about = ("--model", "lead", "--input", "demo:towns-test"), ("--aspect", "market")
+    ours = scores(hsa("eval", *model, *about, "--output", tmp_path / "lead.jsonl"))
+    score = ("score", "--predictions", tmp_path / "lead.jsonl", "--references", "demo:towns-test")
+    assert ours["rouge1"] == scores(hsa(*score, *about))["rouge1"] != scores(hsa(*score))["rouge1"]
+    assert f"{ours['rouge1']:.2f}" in hsa("report", *model, *about)[1]
+    assert "no setting aspect" in hsa("predict", *model, *about)[2]
+
+
+@pytest.mark.parametrize(
+    ("first", "second"), [("hssas", "decsum"), ("decsum", "hssas"), ("decsum", "acesum")]
+)
+def test_another_systems_workdir_is_refused(first, second, trained, hsa, tmp_path):
+    code, _, log = hsa(
+        "--config", f"{second}:tiny", "--workdir", shutil.copytree(trained(first), tmp_path / "run")
+    )
+    assert code == 2
+    assert log.endswith(f"a different run: system was {first!r}. Use another workdir\n")
+
+
+@pytest.mark.parametrize("section", ["data", "stages.tagger.data"])
+def test_own_training_data_is_not_validated_on_the_demos(section):
+    def validation(**paths):
+        overrides = {f"{section}.{split}": path for split, path in paths.items()}
+        return hsa_jax.load_config("opinion_digest:tiny", overrides)[section].validation
+
+    assert validation(train="mine.jsonl") is None
+    assert validation(train="mine.jsonl", validation="demo:test") == "demo:test"
+    assert validation(train="demo:towns-test") == validation() is not None
 
 
 def test_ready_made_opinions_need_no_tagger(tmp_path, jsonl, hsa):

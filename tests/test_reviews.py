@@ -12,8 +12,9 @@ import pytest
 import hsa_jax
 from hsa_jax.data import demo
 from hsa_jax.data.batching import collate
+from hsa_jax.data.fields import Record
 from hsa_jax.data.groups import accepted
-from hsa_jax.data.readers import Corpus, Record
+from hsa_jax.data.readers import Corpus
 from hsa_jax.errors import HsaError
 from hsa_jax.selection import centrality, draft
 from hsa_jax.text.verdicts import stated_verdict, without_verdicts

@@ -11,7 +11,7 @@ from hsa_jax.metrics.spans import span_scores
 from hsa_jax.models.controller import pool
 from hsa_jax.records import Opinion, Passage, Relation, Sentence
 from hsa_jax.selection import aspects, evidence, opinions, propositions, subsets
-from hsa_jax.selection.evidence import unit
+from hsa_jax.selection.cosines import echoes, unit
 from hsa_jax.tasks.spans import runs
 
 seeds = pytest.mark.parametrize("seed", range(5))
@@ -79,9 +79,7 @@ def test_echoes_are_the_best_cosines_in_other_documents(seed):
         [(vectors[documents == d] @ v).max() for d in set(documents) - {own}]
         for v, own in zip(vectors, documents, strict=True)
     ]
-    np.testing.assert_allclose(
-        evidence.echoes(vectors, documents), [(np.mean(b), max(b)) for b in best], 1e-5
-    )
+    np.testing.assert_allclose(echoes(vectors, documents), [(np.mean(b), max(b)) for b in best], 1e-5)
 
 
 def test_a_line_like_no_source_is_dropped():

@@ -9,8 +9,8 @@ from scipy.special import logsumexp
 
 import hsa_jax
 from benchmarks.processes import logged
-from hsa_jax.data.fields import to_fields
 from hsa_jax.data.readers import Corpus
+from hsa_jax.data.writers import to_fields
 from hsa_jax.layers.compute import NEVER
 from hsa_jax.layers.crf import Chain, log_likelihood, marginals, viterbi
 from hsa_jax.models.smarttab import fewest_errors

@@ -5,9 +5,10 @@ import json
 
 import pytest
 
-from hsa_jax.data.fields import Record, to_fields
+from hsa_jax.data.fields import Record
 from hsa_jax.data.readers import Corpus
 from hsa_jax.data.seeds import read_seeds
+from hsa_jax.data.writers import to_fields
 from hsa_jax.errors import HsaError
 from hsa_jax.records import Opinion
 

@@ -9,7 +9,8 @@ import pytest
 
 import hsa_jax
 from hsa_jax import HsaError
-from hsa_jax.config import check, stage_settings, stage_steps
+from hsa_jax.settings.checks import check
+from hsa_jax.settings.fields import stage_settings, stage_steps
 from hsa_jax.training.checkpoints import read_progress
 from hsa_jax.training.workdir import Workdir
 

@@ -101,3 +101,34 @@ def test_training_on_one_csv_with_sees_vocabulary(hsa, tmp_path):
     assert (tmp_path / "run/vocabulary.txt").read_text().split()[5] == (
         tmp_path / "vocab"
     ).read_text().split()[0]
+
+
+@pytest.mark.parametrize(
+    ("model", "options", "warning"),
+    [
+        ("lead", ("--max-length", 50), "max_length has no effect, since this model quotes; limit it by"),
+        ("lead", ("--boundary-bias", 1), "boundary_bias has no effect"),
+        ("hsa", ("--extractive", "--beam", 2), "beam has no effect"),
+        ("smarttab", ("--beam", 2), "beam has no effect, since this model finds sections"),
+        ("smarttab", ("--boundary-bias", 1), None),
+        ("hsa", ("--beam", 4), None),
+        ("decsum", ("--beam", 2), None),
+    ],
+)
+def test_an_option_with_no_effect_is_named(hsa, trained, jsonl, model, options, warning):
+    records = jsonl([{"document": "The ferries are new. The coins are old."}])
+    code, _, log = hsa(
+        "predict", "--model", model if model == "lead" else trained(model), "--input", records, *options
+    )
+    assert code == 0
+    assert log.count(warning or "no effect") == bool(warning)
+
+
+def test_a_folder_called_bundled_is_used_only_if_it_is_named(hsa, trained, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    predict = ("predict", "--input", "demo:validation")
+    usual, texts = hsa(*predict)[1], list(records("demo:validation"))
+    made = hsa_jax.load()(texts)
+    hsa_jax.export(trained("hssas"), "bundled")
+    assert hsa(*predict)[1] == usual != hsa(*predict, "--model", "bundled")[1]
+    assert hsa_jax.load()(texts) == made

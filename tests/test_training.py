@@ -188,7 +188,9 @@ def test_a_damaged_workdir_gets_a_message(trained, tmp_path, damage, message):
 
 
 @pytest.mark.parametrize(
-    "fixture", sorted(Path(__file__).parent.glob("fixtures/format-*")), ids=lambda p: p.name
+    "fixture",
+    [path.parent for path in sorted(Path(__file__).parent.glob("fixtures/*/workdir"))],
+    ids=lambda p: p.name,
 )
 def test_stored_formats_load_predict_and_resume(fixture, tmp_path):
     workdir = shutil.copytree(fixture / "workdir", tmp_path / "run")

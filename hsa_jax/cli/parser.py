@@ -189,7 +189,7 @@ def _add_field_options(parser: argparse.ArgumentParser) -> None:
 def _add_model_options(parser: argparse.ArgumentParser, output: str | None = None) -> None:
     """`output` is the help of --output, for a verb that takes --input."""
     about = "a workdir, an export, a T5 or BART, lead, lexrank, draft or oracle; default: bundled"
-    _add_weights_options(parser, default="bundled", help=about)
+    _add_weights_options(parser, help=about)
     if output:
         parser.add_argument("--input", required=True, metavar="PATHS", help=_PATHS)
         parser.add_argument("--output", metavar="FILE", help=output)

@@ -24,11 +24,21 @@ from hsa_jax.records import Decoding, Example, Prediction
 log = logging.getLogger(__name__)
 
 
-def chosen_model(args: Namespace) -> Summarizer:
+def documents(paths: str, args: Namespace) -> Corpus:
+    """Records that need no summary."""
+    return Corpus(paths, args.document_field, args.summary_field, needs=("document",))
+
+
+def chosen_model(args: Namespace, scored: bool = False) -> Summarizer:
+    """Where it is `scored`, --aspect also picks the references, and so suits any model."""
     given = {setting.name: getattr(args, setting.name, None) for setting in dataclasses.fields(Decoding)}
     settings = {name: value for name, value in given.items() if value is not None}
+    if getattr(args, "sections", None):  # it is the segmenter's
+        settings.pop("boundary_bias", None)
     model = load(args.model, args.stage, args.step)
-    return dataclasses.replace(model, decoding=model.decoding.override(**settings))
+    if scored and "aspect" not in model.system.controls:
+        settings.pop("aspect", None)
+    return model.with_settings(**settings)
 
 
 def predict(model: Summarizer, examples: Iterable[Example]) -> Iterator[Prediction]:

@@ -17,6 +17,7 @@ from hsa_jax.evaluation.evaluator import (
     has_only_decisions,
     readability_scores,
     require_references,
+    warn_if_unsplit,
 )
 from hsa_jax.evaluation.faithfulness import beside_baselines
 from hsa_jax.evaluation.matching import match, read_predictions
@@ -28,7 +29,7 @@ from hsa_jax.records import Example
 
 
 def evaluate_model(args: Namespace) -> None:
-    model = chosen_model(args)
+    model = chosen_model(args, scored=True)
     system = model.system
     if args.stage in list(system.parts)[:-1]:
         return _examine(args, model, system.parts[args.stage])
@@ -37,7 +38,7 @@ def evaluate_model(args: Namespace) -> None:
     metrics: dict[str, extras.Metric] = {}
     cluster.from_leader(lambda: metrics.update(_metrics(args, system.segments)))
     optional = _needs_no_references(args, bool(system.assess))
-    about = model.decoding.aspect
+    about = args.aspect or model.decoding.aspect
     needs = (
         ("document",) if system.segments or system.decide or optional or about else ("document", "summary")
     )
@@ -107,6 +108,8 @@ def score(args: Namespace) -> None:
         print(json.dumps(adl.course_scores(match(predictions, examples, separator=""), examples)))
     else:
         matched = match(predictions, examples)
+        if not segments:
+            warn_if_unsplit(matched, examples, args.predictions)
         scores = evaluate(matched, examples, optional=optional)
         extras.add_scores(scores, metrics, matched, examples)
         print(json.dumps(scores))

@@ -10,9 +10,9 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from hsa_jax import buckets
-from hsa_jax.cli.predicting import chosen_model
+from hsa_jax.cli.predicting import chosen_model, documents
+from hsa_jax.data.fields import Record
 from hsa_jax.data.formats import is_record_format
-from hsa_jax.data.readers import Corpus, Record
 from hsa_jax.errors import HsaError
 from hsa_jax.files import read_text
 from hsa_jax.loading import load
@@ -38,7 +38,7 @@ def summarize(args: Namespace) -> None:
         say_if_waiting()
     if args.files.count("-") > 1:
         raise HsaError("standard input (-) can be read only once")
-    read = [found for name in args.files or ["-"] for found in _documents(name, args)]
+    read = [found for name in args.files or ["-"] for found in _texts(name, args)]
     model = chosen_model(args)
     examples = _grouped(read) if model.system.groups else [example for example, _ in read]
     if model.system.groups and args.sections:
@@ -108,14 +108,14 @@ def _headings(examples: Sequence[Example], args: Namespace) -> Iterable[list[Sec
     return (prediction.sections or [] for prediction in segmenter.predict(examples, **bias))
 
 
-def _documents(name: str, args: Namespace) -> Iterator[tuple[Example, bool]]:
+def _texts(name: str, args: Namespace) -> Iterator[tuple[Example, bool]]:
     """Each with whether it is a whole file. A file is one text unless its suffix says otherwise."""
     if name == "-":
         yield Example("standard input", read_text(None)), True
     elif (path := buckets.local(name)).exists() and not path.is_dir() and not is_record_format(path):
         yield Example(name, read_text(path)), True
     else:
-        corpus = Corpus(name, args.document_field, args.summary_field, needs=("document",))
+        corpus = documents(name, args)
         texts = bool(corpus.files) and not any(map(is_record_format, corpus.files))
         yield from ((example, texts and not example.members) for example in corpus)
 

@@ -7,6 +7,8 @@ import random
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from hsa_jax.records import Span, joined_spans
+
 SEEDS = {"harbour": ("ferries", "cranes"), "market": ("apples", "spices"), "museum": ("coins", "maps")}
 _JUDGEMENTS = {"negative": ("old", "loud"), "positive": ("new", "quiet")}
 _ASIDES = ("The road is in the town.", "The report was edited on Monday.")
@@ -21,10 +23,8 @@ _EVENTS = (
 )
 
 
-def _spans(*parts: str) -> tuple[str, list[tuple[int, int]]]:
-    text = " ".join(parts)
-    starts = [len(" ".join(parts[:index])) + bool(index) for index in range(len(parts))]
-    return text, [(start, start + len(part)) for start, part in zip(starts, parts, strict=True)]
+def _spans(*parts: str) -> tuple[str, list[Span]]:
+    return " ".join(parts), joined_spans(parts, " ")
 
 
 def _opinion(rng: random.Random) -> dict[str, Any]:
@@ -63,7 +63,7 @@ def _facts(rng: random.Random) -> list[Sequence[str]]:
     return [(rng.choice(who), did, rng.choice(what)) for who, did, what in rng.sample(_EVENTS, 3)]
 
 
-def _reported(rng: random.Random, fact: Sequence[str]) -> tuple[str, list[tuple[int, int]]]:
+def _reported(rng: random.Random, fact: Sequence[str]) -> tuple[str, list[Span]]:
     text, spans = _spans(*fact, *rng.choice([(), ("on Friday",), ("in June",)]))
     return f"{text}.", spans
 

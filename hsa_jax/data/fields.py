@@ -3,7 +3,6 @@
 import contextlib
 import dataclasses
 import functools
-import itertools
 import json
 import math
 import re
@@ -11,41 +10,14 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from hsa_jax.data import groups, relations
+from hsa_jax.data import divisions, groups, relations
 from hsa_jax.errors import HsaError
 from hsa_jax.files import MAX_CHARACTERS, too_long
-from hsa_jax.records import SPAN_FIELDS, Example, Labelled, Section, Span
+from hsa_jax.records import SPAN_FIELDS, Example, Labelled, Section, Span, joined_spans
 
 # Part of every fingerprint: another name here would stop saved runs from resuming.
 FIELDS = {"document": ("document", "article", "text"), "summary": ("summary", "highlights", "abstract")}
 _SEVERAL = ("summaries", "references")
-
-
-def is_whole(value: Any, least: Any = -math.inf, most: float = math.inf) -> bool:
-    """pandas writes 7 as 7.0 once its column has had a gap."""
-    whole = type(value) is int or (type(value) is float and value.is_integer())
-    return whole and least <= value <= most
-
-
-def to_fields(example: Example) -> dict[str, Any]:
-    """A record that reads back as the example."""
-    text: dict[str, Any] = {"document": example.document}
-    if example.paragraphs:
-        text = {"paragraphs": [example.document[start:end] for start, end in example.paragraphs]}
-    if example.members:
-        text = {"documents": groups.to_fields(example)}
-    sections = example.sections and [section._asdict() for section in example.sections]
-    extra: dict[str, Any] = {
-        "sent_bounds": example.bounds,
-        "extractive_summary": example.extract,
-        "sections": sections,
-    }
-    extra |= {"decision": example.decision, "aspect_summaries": dict(example.aspects) or None}
-    if example.labelled:
-        extra[example.labelled.kind] = relations.to_fields(example.labelled.relations)
-    given = {name: value for name, value in extra.items() if value is not None}
-    summary = {"summaries": list(example.references)} if example.prose else {"summary": example.summary}
-    return {"id": example.id, **text, **summary, **given}
 
 
 @dataclass(frozen=True)
@@ -131,7 +103,7 @@ class Record:
     ) -> Example:
         """A text that the caller does not need is left empty if it is faulty."""
         texts = {"document": "", "summary": ""}
-        for role, separator in (("document", "\n\n"), ("summary", "\n")):
+        for role, separator in (("document", groups.SEPARATOR), ("summary", "\n")):
             with contextlib.nullcontext() if role in needs else contextlib.suppress(HsaError):
                 texts[role] = self.text(names[role], separator)
         example = Example(self.id(position), texts["document"], texts["summary"])
@@ -148,11 +120,13 @@ class Record:
         # Offsets and indices are about the usual text, if there is one, and not a field chosen instead of it.
         if self.find(FIELDS["document"]) in (None, self.find(names["document"])):
             with contextlib.nullcontext() if "document" in needs else contextlib.suppress(HsaError):
-                bounds = self._bounds(example.document) if self.find(names["document"]) else None
+                pairs = self.structure("sent_bounds") if self.find(names["document"]) else None
+                bounds = divisions.bounds(pairs, example.document, self.where)
+                index = self.structure("extractive_summary") if bounds and "summary" in needs else None
                 return dataclasses.replace(
                     example,
                     bounds=bounds,
-                    extract=self._extract(len(bounds)) if bounds and "summary" in needs else None,
+                    extract=divisions.extract(index, len(bounds or ()), self.where),
                     paragraphs=self._paragraphs(names["document"]),
                     sections=self.sections(),
                     labelled=self._labelled(example.document),
@@ -188,24 +162,7 @@ class Record:
         return value
 
     def sections(self) -> tuple[Section, ...] | None:
-        """None unless the field is ours: other corpora use its name for titles or for text."""
-        items = self.structure("sections")
-        if not isinstance(items, list) or not any(
-            isinstance(i, Mapping) and "depth" in i and "start" in i for i in items
-        ):
-            return None
-        sections: list[Section] = []
-        for item in items:
-            depth, start = (
-                (item.get("depth"), item.get("start")) if isinstance(item, Mapping) else (None, None)
-            )
-            if not (is_whole(depth, 1) and is_whole(start, sections[-1].start if sections else 0)):
-                raise HsaError(
-                    f"{self.where}: each of 'sections' needs a depth from 1, and a start from 0 that is not "
-                    f"before the one above it; found {str(item)[:100]}"
-                )
-            sections.append(Section(int(item["depth"]), int(item["start"]), str(item.get("title") or "")))
-        return tuple(sections)
+        return divisions.sections(self.structure("sections"), self.where)
 
     def _listed(self, names: Sequence[str]) -> Any:
         """As `value`; but paragraphs and documents are a list even in a table's cell."""
@@ -235,37 +192,7 @@ class Record:
             return None
         if self.find(names) != self.find(["paragraphs"]) and not self.sections():
             return None
-        starts = itertools.accumulate((len(text) + 2 for text in texts), initial=0)
-        return tuple((start, start + len(text)) for start, text in zip(starts, texts, strict=False))
-
-    def _bounds(self, document: str) -> tuple[Span, ...] | None:
-        """Empty for a record that has the field and no sentence."""
-        if (pairs := self.structure("sent_bounds")) is None:
-            return None
-        if not document.strip():
-            return ()
-        bounds: list[Span] = []
-        for pair in pairs if isinstance(pairs, list) else [pairs]:
-            start: Any
-            end: Any
-            start, end = pair if isinstance(pair, list | tuple) and len(pair) == 2 else (None, None)
-            if not (is_whole(start, bounds[-1][1] if bounds else 0) and is_whole(end, start, len(document))):
-                raise HsaError(
-                    f"{self.where}: 'sent_bounds' must be [start, end] pairs in order, within the text's "
-                    f"{len(document):,} characters; found {str(pair)[:100]}"
-                )
-            bounds.append((int(start), int(end)))
-        return tuple(bounds) if any(document[start:end].strip() for start, end in bounds) else None
-
-    def _extract(self, sentences: int) -> int | None:
-        if (index := self.structure("extractive_summary")) is None:
-            return None
-        if not is_whole(index, 0, sentences - 1):
-            raise HsaError(
-                f"{self.where}: 'extractive_summary' must be the index of one of the {sentences} "
-                f"'sent_bounds', not {str(index)[:100]}"
-            )
-        return int(index)
+        return tuple(joined_spans(texts, groups.SEPARATOR))
 
     def _place(self, names: Sequence[str]) -> str:
         return f"{self.where}: {self.find(names)!r}"

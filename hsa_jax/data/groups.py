@@ -1,14 +1,13 @@
 """The fields of a group: its documents with their ratings, its references, and its decision."""
 
 import contextlib
-import itertools
 import math
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from hsa_jax.errors import HsaError
-from hsa_jax.records import POLARITIES, Example, Member, Opinion
+from hsa_jax.records import POLARITIES, Example, Member, Opinion, joined_spans
 
 SEPARATOR = "\n\n"
 # As in "6: Weak accept", "6 (good)" and "6/10"; but not "6-7" or "6,5".
@@ -77,11 +76,8 @@ def number(value: Any, what: str) -> float | None:
 
 
 def members(found: Sequence[Document]) -> tuple[Member, ...]:
-    starts = itertools.accumulate((len(document.text) + len(SEPARATOR) for document in found), initial=0)
-    return tuple(
-        Member((start, start + len(document.text)), *document[1:])
-        for start, document in zip(starts, found, strict=False)
-    )
+    spans = joined_spans((document.text for document in found), SEPARATOR)
+    return tuple(Member(span, *document[1:]) for span, document in zip(spans, found, strict=True))
 
 
 def to_fields(example: Example) -> list[dict[str, Any]]:

@@ -12,13 +12,10 @@ from pathlib import Path
 from hsa_jax.data import demo, holdout
 from hsa_jax.data.fields import FIELDS, Record
 from hsa_jax.data.groups import as_rating
-from hsa_jax.data.paths import expand
 from hsa_jax.data.sources import Source, find_sources
 from hsa_jax.errors import HsaError
 from hsa_jax.records import SPAN_FIELDS, Example
 from hsa_jax.text.outline import has_sections
-
-__all__ = ["FIELDS", "Corpus", "Record", "Share", "expand"]
 
 
 def _has_spans(kind: str, example: Example) -> bool:

@@ -23,7 +23,7 @@ from hsa_jax.data.formats import (
     wikitext,
 )
 from hsa_jax.data.paths import locate, split_list
-from hsa_jax.files import digest
+from hsa_jax.files import digest, opening
 
 _FILE_READERS: dict[str, Callable[[Path], Iterator[Record]]] = {
     "JSON Lines": lambda path: rows.regrouped(openreview.regrouped(json_files.read_json_lines(path))),
@@ -72,15 +72,20 @@ def find_sources(paths: str) -> list[Source]:
 def _files(part: str) -> Iterator[tuple[str, Path, Path]]:
     """Each file's kind, its path, and the folder that it was found under."""
     root, files = (Path(), hub.split_files(part)) if part.startswith(hub.PREFIX) else locate(part)
-    for path in files:
-        kind = kind_of(path)
-        if kind in (None, "text", "CSV") and (labelled := spans.recognised(path)):
-            kind = labelled
-        elif kind in (None, "text") and wikitext.starts_as_wikitext(path):
-            kind = "WikiText"
-        elif kind is None or (kind == "text" and json_files.starts_as_json_lines(path)):
-            kind = "JSON Lines"
-        yield kind, path, root
+    return ((_kind(path), path, root) for path in files)
+
+
+def _kind(path: Path) -> str:
+    """By the suffix; and where several formats share that, by the file's start."""
+    if (kind := kind_of(path)) not in (None, "text", "CSV"):
+        return str(kind)
+    if labelled := spans.recognised(start := opening(path)):
+        return labelled
+    if kind != "CSV" and wikitext.OPENING.match(start):
+        return "WikiText"
+    if kind is None or (kind == "text" and "{" in start[:256] and json_files.starts_as_json_lines(path)):
+        return "JSON Lines"
+    return kind
 
 
 def _sources(kind: str, files: Sequence[tuple[Path, Path]], pairs: set[Path]) -> Iterator[Source]:

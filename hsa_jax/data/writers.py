@@ -5,9 +5,10 @@ import json
 from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
-from hsa_jax.data import treebank
-from hsa_jax.data.fields import FIELDS, to_fields
+from hsa_jax.data import groups, relations, treebank
+from hsa_jax.data.fields import FIELDS
 from hsa_jax.data.formats import kind_of, see
 from hsa_jax.data.readers import Corpus
 from hsa_jax.errors import HsaError
@@ -42,6 +43,27 @@ def write_corpus(corpus: Corpus, path: Path, vocab: Path | None = None) -> int:
         if listing:
             see.write_word_counts(listing, words)
     return count
+
+
+def to_fields(example: Example) -> dict[str, Any]:
+    """A record that reads back as the example."""
+    text: dict[str, Any] = {"document": example.document}
+    if example.paragraphs:
+        text = {"paragraphs": [example.document[start:end] for start, end in example.paragraphs]}
+    if example.members:
+        text = {"documents": groups.to_fields(example)}
+    sections = example.sections and [section._asdict() for section in example.sections]
+    extra: dict[str, Any] = {
+        "sent_bounds": example.bounds,
+        "extractive_summary": example.extract,
+        "sections": sections,
+    }
+    extra |= {"decision": example.decision, "aspect_summaries": dict(example.aspects) or None}
+    if example.labelled:
+        extra[example.labelled.kind] = relations.to_fields(example.labelled.relations)
+    given = {name: value for name, value in extra.items() if value is not None}
+    summary = {"summaries": list(example.references)} if example.prose else {"summary": example.summary}
+    return {"id": example.id, **text, **summary, **given}
 
 
 def _with_tokens(examples: Sequence[Example]) -> list[tuple[Example, Example]]:

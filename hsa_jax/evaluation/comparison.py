@@ -12,7 +12,7 @@ import numpy as np
 from hsa_jax.data.formats import is_record_format
 from hsa_jax.data.paths import expand
 from hsa_jax.errors import HsaError
-from hsa_jax.evaluation.evaluator import pair_scores, scoring_settings
+from hsa_jax.evaluation.evaluator import pair_scores, scoring_settings, warn_if_unsplit
 from hsa_jax.evaluation.matching import match, read_predictions
 from hsa_jax.files import split_name
 from hsa_jax.metrics import bootstrap, rouge
@@ -84,9 +84,11 @@ def _matched(file: Path, examples: Sequence[Example], field: str | None) -> list
     if any(getattr(prediction, "sections", None) for prediction in predictions):
         raise HsaError(f"{file} has sections, and only summaries can be compared; use hsa score")
     try:
-        return match(predictions, examples)
+        matched = match(predictions, examples)
     except HsaError as error:
         raise HsaError(f"{file}: {error}") from None
+    warn_if_unsplit(matched, examples, file)
+    return matched
 
 
 def table(rows: Sequence[dict[str, Any]], tested: str) -> str:

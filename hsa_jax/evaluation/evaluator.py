@@ -1,11 +1,13 @@
 """Scores for predictions, whichever system made them."""
 
 import logging
+import sys
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 from jaxtyping import Float
+from tqdm import tqdm
 
 from hsa_jax import systems
 from hsa_jax.errors import HsaError
@@ -65,20 +67,27 @@ def readability_scores(
 
 def _warn_if_degenerate(ours: Mapping[str, float], references: Mapping[str, float]) -> None:
     """As an undertrained model's "a a a" and ". . ." are."""
-    if ours["repeated_bigrams"] > references["repeated_bigrams"] + 10:
-        log.warning("The summaries repeat themselves far more than the references do.")
-    if ours["length"] < references["length"] / 5:
-        log.warning("The summaries have far fewer words than the references.")
+    faults = {
+        "repeat themselves far more": ours["repeated_bigrams"] > references["repeated_bigrams"] + 10,
+        "have far fewer words": ours["length"] < references["length"] / 5,
+    }
+    for fault in filter(faults.get, faults):
+        with tqdm.external_write_mode(sys.stderr):  # training has a bar on that line
+            log.warning("The summaries %s than the references.", fault)
+
+
+def warn_if_unsplit(predictions: Sequence[Prediction], examples: Sequence[Example], file: object) -> None:
+    """For another system's predictions. Ours have a sentence a line."""
+    if any("\n" in prediction.summary for prediction in predictions):
+        return
+    if 2 * sum("\n" in by_sentence(example)[0] for example in examples) > len(examples):
+        log.warning("No prediction has a line break in %s, so rougeLsum takes each as one sentence.", file)
 
 
 def pair_scores(predictions: Sequence[Prediction], examples: Sequence[Example]) -> Float[np.ndarray, "N 4"]:
     """The ROUGE of predictions that are in the examples' order. One with an `error` scores 0."""
     require_references(examples)
     summaries = ["" if p.error else p.summary for p in predictions]
-    references = [by_sentence(example)[0] for example in examples]
-    several_lines = 2 * sum("\n" in reference for reference in references) > len(references)
-    if several_lines and not any("\n" in text for text in summaries):
-        log.warning("No prediction has a line break, so rougeLsum takes each as one sentence.")
     return over_references(rouge.rouge, summaries, examples)
 
 

@@ -138,11 +138,9 @@ def _relevance(argument: str) -> Metric:
         raise HsaError("relevance needs the seed words of one aspect: give relevance=FILE")
     runtime.configure()
     from hsa_jax.config import MINILM
-    from hsa_jax.data.encoders import read_encoder
-    from hsa_jax.layers.compute import Compute
     from hsa_jax.tasks.frozen import FrozenEncoder
 
-    encoder = FrozenEncoder(read_encoder(name or MINILM), "mean", Compute.choose("float32"))
+    encoder = FrozenEncoder.read(name or MINILM)
 
     def metric(summaries: Sequence[str], examples: Sequence[Example]) -> tuple[dict[str, Any], str]:
         words, *states = encoder.tokens(

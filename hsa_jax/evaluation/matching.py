@@ -4,7 +4,8 @@ import re
 from collections import Counter
 from collections.abc import Collection, Sequence
 
-from hsa_jax.data.readers import FIELDS, Corpus, Record
+from hsa_jax.data.fields import FIELDS, Record
+from hsa_jax.data.readers import Corpus
 from hsa_jax.errors import HsaError
 from hsa_jax.evaluation import adl
 from hsa_jax.records import Example, Prediction

@@ -113,13 +113,10 @@ def fit(
 
 
 def _encoder(name: str) -> tuple[Callable[[Sequence[str]], Float[np.ndarray, "N D"]], str]:
-    from hsa_jax.data.encoders import read_encoder
-    from hsa_jax.layers.compute import Compute
     from hsa_jax.tasks.frozen import FrozenEncoder
 
-    encoder = read_encoder(name)
-    embed = FrozenEncoder(encoder, "mean", Compute.choose("float32")).embed  # the same on every machine
-    return embed, hashlib.sha256(encoder.data).hexdigest()
+    encoder = FrozenEncoder.read(name)
+    return encoder.embed, hashlib.sha256(encoder.vocabulary.data).hexdigest()
 
 
 def _features(

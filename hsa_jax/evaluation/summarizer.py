@@ -1,19 +1,24 @@
 """A system with its weights: text in, predictions out."""
 
+import dataclasses
+import logging
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any, overload
 
 from hsa_jax import cluster
-from hsa_jax.data.readers import FIELDS, Record
+from hsa_jax.data.fields import FIELDS, Record
 from hsa_jax.errors import HsaError, memory_advice
 from hsa_jax.parallel import chunks
 from hsa_jax.protocols import Params, System
 from hsa_jax.records import CONTROLS, Decoding, Example, Prediction
 
+log = logging.getLogger(__name__)
+
 Input = str | Mapping[str, Any] | Example
 EMPTY = "empty document"
 _WINDOW = 2048  # examples held at once: enough to batch by length, and a bound on memory
+_FOR_WRITING = ("beam", "min_length", "max_length", "length_penalty", "temperature")
 
 
 @dataclass(frozen=True)
@@ -33,9 +38,20 @@ class Summarizer:
         predictions = list(self.predict(examples, **decoding))
         return predictions[0] if single else predictions
 
+    def with_settings(self, **decoding: Any) -> "Summarizer":
+        """Says which of them can make no difference."""
+        settings, system = self.decoding.override(**decoding), self.system
+        writes = "decoder" in self.params and not settings.extractive
+        idle = {*(() if writes else _FOR_WRITING), *(() if system.segments else ("boundary_bias",))}
+        for name in sorted(idle.intersection(decoding).difference(system.controls)):
+            hint = "; limit it by sentences, words or ratio" if name.endswith("length") else ""
+            doing = "finds sections" if system.segments else "writes" if writes else f"quotes{hint}"
+            log.warning("%s has no effect, since this model %s.", name, doing)
+        return dataclasses.replace(self, decoding=settings)
+
     def predict(self, examples: Iterable[Example], **decoding: Any) -> Iterator[Prediction]:
         """One prediction for each example, in order. An empty document gives one with `error`."""
-        settings = self.decoding.override(**decoding)
+        settings = self.with_settings(**decoding).decoding
         for name in CONTROLS:
             if getattr(settings, name) is not None and name not in self.system.controls:
                 raise HsaError(f"this model has no setting {name}")

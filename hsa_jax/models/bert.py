@@ -5,6 +5,7 @@ from flax import nnx
 from jax import lax
 from jaxtyping import Array, Float, Int
 
+from hsa_jax.layers.bags import members_of
 from hsa_jax.layers.compute import Compute
 from hsa_jax.layers.linear import Embedding
 from hsa_jax.layers.transformer import Block, LayerNorm, Style, mask
@@ -48,7 +49,7 @@ class Bert(nnx.Module):
         """
         layers = self.states(ids.reshape(-1, row_length), text.reshape(-1, row_length))
         states = (sum(layers[-4:], jnp.zeros(())) if pooling == "cls" else layers[-1]).reshape(*ids.shape, -1)
-        members, position = text[:, None] == jnp.arange(1, count + 1)[:, None], _positions(text)[:, None]
+        members, position = members_of(text, count), _positions(text)[:, None]
         groups = {
             "mean": [members],
             "opening": [members, members & (position >= 1) & (position <= _OPENING)],

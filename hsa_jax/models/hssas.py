@@ -11,6 +11,7 @@ from jaxtyping import Array, Bool, Float
 from ml_collections import ConfigDict
 
 from hsa_jax.layers.attention import AttentionPool
+from hsa_jax.layers.bags import members_of
 from hsa_jax.layers.compute import Compute
 from hsa_jax.layers.dropout import dropout
 from hsa_jax.layers.linear import Dense, Embedding
@@ -35,7 +36,7 @@ class SentenceScores(NamedTuple):
 
 
 def sentence_members(batch: Batch) -> Bool[Array, "B S T"]:
-    return batch["sentence"][:, None] == jnp.arange(1, batch["labels"].shape[1] + 1)[:, None]
+    return members_of(batch["sentence"], batch["labels"].shape[1])
 
 
 class SentenceLevel(nnx.Module):

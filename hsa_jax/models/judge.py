@@ -8,6 +8,7 @@ from flax import nnx
 from jaxtyping import Array, Bool, Float, Int
 from ml_collections import ConfigDict
 
+from hsa_jax.layers.bags import bag_scores
 from hsa_jax.layers.compute import Compute
 from hsa_jax.models.transformer import Transformer
 from hsa_jax.text.pretrained import Seq2seqArchitecture
@@ -40,9 +41,8 @@ class Judge(nnx.Module):
         self.text_head, self.rating_head = nnx.Param(jnp.zeros(4)), nnx.Param(jnp.zeros(8))
 
     def reviews(self, ngrams: Int[Array, "B T"], review: Int[Array, "B T"], count: int) -> Reviews:
-        add_up = jax.vmap(lambda values, ids: jax.ops.segment_sum(values, ids - 1, count))
-        sums, sizes = add_up(self.table[...][ngrams], review), add_up(jnp.ones(review.shape), review)
-        return Reviews(_GAIN * sums / jnp.sqrt(jnp.maximum(sizes, 1))[..., None] + self.bias[...], sizes > 0)
+        scores, real = bag_scores(self.table[...][ngrams], review, count)
+        return Reviews(_GAIN * scores + self.bias[...], real)
 
     def logits(
         self,

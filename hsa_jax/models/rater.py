@@ -10,12 +10,12 @@ No sentence's terms depend on another, so any set of sentences is rated without 
 import math
 from typing import Any, NamedTuple
 
-import jax
 import jax.numpy as jnp
 from flax import nnx
 from jaxtyping import Array, Float, Int
 from ml_collections import ConfigDict
 
+from hsa_jax.layers.bags import bag_scores
 from hsa_jax.layers.compute import Compute
 from hsa_jax.text.pretrained import Architecture
 
@@ -44,10 +44,7 @@ class Rater(nnx.Module):
         self, vectors: Float[Array, "B S D"], ngrams: Int[Array, "B T"], sentence: Int[Array, "B T"]
     ) -> Terms:
         """The gains set how fast each kind of feature is learnt, and so how far before training stops."""
-        add_up = jax.vmap(lambda values, ids: jax.ops.segment_sum(values, ids - 1, vectors.shape[1]))
-        words = add_up(self.table[...][ngrams], sentence) / jnp.sqrt(
-            jnp.maximum(add_up(jnp.ones(ngrams.shape), sentence), 1)
-        )
+        words, _ = bag_scores(self.table[...][ngrams], sentence, vectors.shape[1])
         vectors *= self.gains[0]
         scores = self.bias[...] + (vectors * self.score[...]).sum(-1) + self.gains[1] * words
         return Terms(scores, (vectors * self.query[...]).sum(-1))

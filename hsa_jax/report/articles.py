@@ -8,9 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hsa_jax.records import Example, Explanation, Prediction, Section, Span
+from hsa_jax.records import Example, Explanation, Prediction, Span
 from hsa_jax.report.charts import HeatMap
-from hsa_jax.text.outline import outline
 from hsa_jax.text.sentences import sentence_spans
 
 _NOTICED = 0.15  # a source word has a column of its own if some summary word gives it this much attention
@@ -51,17 +50,6 @@ class Article(NamedTuple):
     heat_maps: list[HeatMap]
 
 
-class Paragraph(NamedTuple):
-    text: str
-    found: Section | None  # the section that starts here, by the model
-    given: Section | None  # and by the reference
-
-
-class Divided(NamedTuple):
-    prediction: Prediction
-    paragraphs: list[Paragraph]
-
-
 def article(example: Example, prediction: Prediction, explanation: Explanation) -> Article:
     spans = sentence_spans(example.document, example.bounds)
     words = sorted(
@@ -85,20 +73,6 @@ def article(example: Example, prediction: Prediction, explanation: Explanation) 
     terms = list(next(iter(explanation.terms.values()), ()))
     maps = list(_heat_maps(example.document, prediction.summary.split(), grouped, explanation))
     return Article(prediction, example.summary, _summary(prediction, explanation), sentences, terms, maps)
-
-
-def divided(example: Example, prediction: Prediction) -> Divided:
-    spans, reference = outline(example)
-    found, given = (
-        {section.start: section for section in own} for own in (prediction.sections or (), reference)
-    )
-    return Divided(
-        prediction,
-        [
-            Paragraph(example.document[slice(*span)], found.get(i), given.get(i))
-            for i, span in enumerate(spans)
-        ],
-    )
 
 
 def whole_heat_map(example: Example, prediction: Prediction, explanation: Explanation) -> HeatMap | None:

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 from jaxtyping import Bool, Float
 
-from hsa_jax.selection.evidence import unit
+from hsa_jax.selection.cosines import unit
 
 _KEYWORDS = 10
 

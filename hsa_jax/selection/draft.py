@@ -10,9 +10,9 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Float, Int
 
-from hsa_jax.errors import HsaError
 from hsa_jax.records import Decoding, Example, Member, Passage, Prediction
 from hsa_jax.selection import centrality
+from hsa_jax.selection.limits import most_words, refuse_threshold
 from hsa_jax.text.layout import unwrapped
 from hsa_jax.text.sentences import quotable
 from hsa_jax.text.words import count_words
@@ -114,10 +114,10 @@ def ranked(example: Example, settings: Settings = Settings()) -> list[Unit]:  # 
     return [found[index] for index in best[np.argsort(-spread.round(12), kind="stable")]]
 
 
-def within(best_first: Sequence[Unit], decoding: Decoding, words: int) -> list[Unit]:
-    """The best units that fit the limits; at least one. `words` is the whole text's length."""
-    limits = [decoding.words, None if decoding.ratio is None else decoding.ratio * words]
-    room = min((n for n in limits if n is not None), default=np.inf if decoding.sentences else DEFAULT_WORDS)
+def within(best_first: Sequence[Unit], decoding: Decoding, document: str) -> list[Unit]:
+    """The best units that fit the limits; at least one."""
+    refuse_threshold(decoding)
+    room = most_words(decoding, [document], DEFAULT_WORDS)
     chosen, seen, lines = list[Unit](), set[str](), decoding.sentences or np.inf
     for unit in best_first:
         if unit.text in seen or len(unit.lines) > lines:
@@ -177,7 +177,5 @@ def in_order(chosen: Sequence[Unit]) -> tuple[list[Passage], list[str]]:
 
 
 def extract(example: Example, decoding: Decoding) -> Prediction:
-    if decoding.threshold is not None:
-        raise HsaError("a draft is limited by sentences, words or ratio, and not by a threshold")
-    passages, lines = in_order(within(ranked(example), decoding, count_words(example.document)))
+    passages, lines = in_order(within(ranked(example), decoding, example.document))
     return Prediction(example.id, "\n".join(lines), draft=passages)

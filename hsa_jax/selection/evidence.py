@@ -7,12 +7,12 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Float, Int
 
-from hsa_jax.errors import HsaError
 from hsa_jax.records import Decoding, Example, Passage, Prediction, Sentence
+from hsa_jax.selection.limits import most_words, refuse_threshold
 from hsa_jax.text.sentences import quotable
 from hsa_jax.text.words import count_words, stems
 
-_MOST_SUPPORT, _ROWS = 3, 1024
+_MOST_SUPPORT = 3
 _MOST_SAID = 0.35  # of a new line's longer words
 
 
@@ -43,18 +43,12 @@ def quoted(sentences: Iterable[Sentence]) -> list[Line]:
     return [Line(sentence.text, [sentence.passage]) for sentence in sentences]
 
 
-def refuse_threshold(decoding: Decoding) -> None:
-    if decoding.threshold is not None:
-        raise HsaError("this model gives a sentence no probability, so it has no threshold")
-
-
 def within(
     lines: Sequence[Line], decoding: Decoding, example: Example, words: int, spare: float = 1
 ) -> list[int]:
     """The first lines that say something new and fit the limits, times `spare`; by default, `words`."""
     refuse_threshold(decoding)
-    share = math.inf if decoding.ratio is None else decoding.ratio * count_words(example.document)
-    room = spare * (min(decoding.words or math.inf, share) if decoding.extraction_limits else words)
+    room = spare * most_words(decoding, [example.document], words)
     chosen: list[int] = []
     said: set[str] = set()
     for index, (text, _) in enumerate(lines):
@@ -80,19 +74,3 @@ def supported(
         for text, own, row in zip(texts, nearest, cosines, strict=True)
     )
     return [line for line in lines if line.support]
-
-
-def unit(vectors: Float[np.ndarray, "*N D"]) -> Float[np.ndarray, "*N D"]:
-    vectors = vectors.astype(np.float32)
-    return vectors / np.maximum(np.linalg.norm(vectors, axis=-1, keepdims=True), 1e-12)
-
-
-def echoes(vectors: Float[np.ndarray, "S D"], documents: Int[np.ndarray, " S"]) -> Float[np.ndarray, "S 2"]:
-    """A text's best cosine in each other document: their mean and the highest. Texts are in source order."""
-    numbers, starts, own = np.unique(documents, return_index=True, return_inverse=True)
-    parts = []
-    for first in range(0, len(vectors), _ROWS):  # so that memory is not quadratic
-        best = np.maximum.reduceat(vectors[first : first + _ROWS] @ vectors.T, starts, axis=1)
-        best[np.arange(len(best)), own[first : first + _ROWS]] = 0
-        parts.append(np.stack([best.sum(1) / max(len(numbers) - 1, 1), best.max(1)], axis=1))
-    return np.concatenate(parts)

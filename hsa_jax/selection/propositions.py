@@ -10,7 +10,7 @@ from scipy import sparse
 from scipy.cluster.hierarchy import fcluster, linkage
 
 from hsa_jax.records import Relation
-from hsa_jax.selection.evidence import echoes
+from hsa_jax.selection.cosines import echoes
 from hsa_jax.text.words import ngrams, plain_words, stems
 
 SALIENCE_CUES, PAIR_CUES = 10, 5

@@ -1,9 +1,9 @@
 """Extractive summaries from ranked sentences."""
 
-import math
 from collections.abc import Sequence
 
 from hsa_jax.records import Decoding, Example, Prediction
+from hsa_jax.selection.limits import most_words
 from hsa_jax.text.layout import unwrapped
 from hsa_jax.text.sentences import Quotable
 from hsa_jax.text.words import count_words, ngrams, plain_words
@@ -14,9 +14,7 @@ DEFAULT_SENTENCES = 3
 def choose(sentences: Sequence[str], probabilities: Sequence[float], decoding: Decoding) -> list[int]:
     """The likeliest sentences until one would pass a limit, in source order. The best one is always taken."""
     limit = decoding.sentences or (len(sentences) if decoding.extraction_limits else DEFAULT_SENTENCES)
-    room = decoding.words or math.inf
-    if decoding.ratio is not None:
-        room = min(room, decoding.ratio * sum(map(count_words, sentences)))
+    room = most_words(decoding, sentences)
     chosen: list[int] = []
     seen: set[tuple[str, ...]] = set()
     for index in sorted(range(len(sentences)), key=lambda index: -probabilities[index]):

@@ -14,7 +14,8 @@ from hsa_jax.parallel import chunks
 from hsa_jax.protocols import Params, System
 from hsa_jax.records import Decoding, Example, Prediction, Sentence
 from hsa_jax.selection.aspects import keywords, ranked, seed_similarity
-from hsa_jax.selection.evidence import echoes, owners, quoted, sentences_of
+from hsa_jax.selection.cosines import echoes
+from hsa_jax.selection.evidence import owners, quoted, sentences_of
 from hsa_jax.tasks.compose import Brief, Compose
 from hsa_jax.tasks.control import Control, Judged
 from hsa_jax.text.kit import Kit

@@ -1,7 +1,6 @@
 """DecSum: the sentences that lead a decision function to the rating that the whole text does."""
 
 import dataclasses
-import math
 import zlib
 from collections.abc import Iterable, Iterator, Sequence
 
@@ -11,7 +10,8 @@ from ml_collections import ConfigDict
 from hsa_jax.errors import unknown
 from hsa_jax.protocols import Params, System
 from hsa_jax.records import Assessment, Decoding, Example, Prediction, Sentence
-from hsa_jax.selection.evidence import cited, quoted, refuse_threshold, sentences_of
+from hsa_jax.selection.evidence import cited, quoted, sentences_of
+from hsa_jax.selection.limits import most_words, refuse_threshold
 from hsa_jax.selection.subsets import SELECTORS, Objective, search
 from hsa_jax.tasks.rate import Rate, Rated
 from hsa_jax.text.kit import Kit
@@ -21,14 +21,11 @@ WEIGHTS = ("faithfulness", "representativeness", "diversity")
 _FEWEST_WORDS = 3
 
 
-def _enough(sets: Iterable[list[int]], lengths: Sequence[int], decoding: Decoding, words: int) -> list[int]:
+def _enough(sets: Iterable[list[int]], texts: Sequence[str], decoding: Decoding, words: int) -> list[int]:
     """Of ever larger sets, the last within the limits; with none given, the first with over `words`."""
-    room = min(
-        decoding.words or math.inf, math.inf if decoding.ratio is None else decoding.ratio * sum(lengths)
-    )
-    chosen: list[int] = []
+    room, chosen = most_words(decoding, texts), list[int]()
     for own in sets:
-        length = sum(lengths[j] for j in own)
+        length = sum(count_words(texts[j]) for j in own)
         if chosen and length > room:
             break
         chosen = own
@@ -61,16 +58,17 @@ def build(config: ConfigDict, vocabulary: Kit) -> System:
         refuse_threshold(decoding)
         groups, made = list(map(sentences_of, examples)), []
         for example, sentences, rated in zip(examples, groups, rater.read(params, groups), strict=True):
-            lengths, cost = [count_words(s.text) for s in sentences], objective(rated, decoding)
-            firsts = np.sort(np.unique([sentence.text for sentence in sentences], return_index=True)[1])
-            candidates = firsts[np.array(lengths)[firsts] >= min(_FEWEST_WORDS, max(lengths))]
+            texts, cost = [sentence.text for sentence in sentences], objective(rated, decoding)
+            lengths = np.array(list(map(count_words, texts)))
+            firsts = np.sort(np.unique(texts, return_index=True)[1])
+            candidates = firsts[lengths[firsts] >= min(_FEWEST_WORDS, lengths.max())]
             sets: Iterator[list[int]] = search(cost, candidates, decoding.beam)
             if decoding.selector not in (None, "decsum"):
                 order = candidates[
                     np.argsort(-ranking(params, rated, example, decoding)[candidates], kind="stable")
                 ]
                 sets = (order[:size].tolist() for size in range(1, len(order) + 1))
-            chosen = quoted(sentences[j] for j in _enough(sets, lengths, decoding, config.model.words))
+            chosen = quoted(sentences[j] for j in _enough(sets, texts, decoding, config.model.words))
             made.append(dataclasses.replace(cited(example, chosen), decision=round(cost.whole, 3)))
         return made
 
@@ -79,5 +77,5 @@ def build(config: ConfigDict, vocabulary: Kit) -> System:
         return [Assessment(cost.whole, cost.each.tolist()) for cost in costs]
 
     return System(
-        predict, groups=True, parts={"rater": rater}, controls=("selector", *WEIGHTS), assess=assess
+        predict, groups=True, parts={"rater": rater}, controls=("selector", "beam", *WEIGHTS), assess=assess
     )

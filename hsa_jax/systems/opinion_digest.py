@@ -77,7 +77,18 @@ class OpinionDigest:
             for part in chunks(examples, _GROUPS)
             for example, found in zip(part, self.mentions(params, part), strict=True)
         ]
-        return self.generator.summaries(params, self.encoder, briefs, decoding)
+
+        def on_topic(written: list[list[str]]) -> list[list[str]]:
+            """The generator leans to praise, so the tagger also reads what it wrote."""
+            if decoding.polarity is None or not self.tagger.is_trained(params):
+                return written
+            found = iter(self.tagger.find(params, [line for own in written for line in own]))
+            return [
+                [line for line in own if decoding.polarity in {r.polarity for r in next(found)}]
+                for own in written
+            ]
+
+        return self.generator.summaries(params, self.encoder, briefs, decoding, on_topic)
 
     def _require_aspect(self, aspect: str, examples: Sequence[Example]) -> None:
         given = (o.category for e in examples for m in e.group for o in m.opinions or () if o.category)

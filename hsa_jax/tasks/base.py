@@ -8,10 +8,10 @@ from clu.metrics import Average
 from flax import nnx
 from ml_collections import ConfigDict
 
-from hsa_jax.config import pipelined
 from hsa_jax.data.features import DocumentFeaturizer
 from hsa_jax.layers.compute import Compute
 from hsa_jax.protocols import Arrays, Batch, Keys, Params
+from hsa_jax.settings.fields import pipelined
 from hsa_jax.tasks.frozen import FrozenEncoder
 from hsa_jax.tasks.inference import infer, own_widths
 from hsa_jax.text.pretrained import PretrainedVocabulary

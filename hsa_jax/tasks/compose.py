@@ -1,6 +1,7 @@
 """The part of a pipeline that writes."""
 
 import functools
+import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
@@ -19,6 +20,7 @@ from hsa_jax.text.kit import Kit
 from hsa_jax.text.words import stems
 
 Pairs = Callable[[Params, Iterable[Example]], Iterable[tuple[str, str]]]  # what to read, and what to write
+_UNSPACED_STOP = re.compile(r"(?<=[a-z]{2}[.!?])(?=[A-Z][a-z ])")  # as reviewers type, and so teach
 
 
 class Brief(NamedTuple):
@@ -27,6 +29,10 @@ class Brief(NamedTuple):
     sentences: Sequence[Sentence]  # those that can support what it writes
     quotes: Sequence[Line]  # the extractive summary, best first
     musts: Sequence[tuple[str, Line]] = ()  # a phrase, and what to add if no written line has its words
+
+
+def sentences(summary: str) -> list[str]:
+    return _UNSPACED_STOP.sub("\n", summary).splitlines()
 
 
 class Compose(Write, PartTask):
@@ -81,7 +87,7 @@ class Compose(Write, PartTask):
             wanted = [n for n, brief in enumerate(briefs) if brief.quotes]
             written = self.compose(params, [briefs[n].source for n in wanted], decoding)
             # A last sentence that the length limit cut short is left out.
-            texts = on_topic([p.summary.splitlines()[: -1 if p.unfinished else None] for p in written])
+            texts = on_topic([sentences(p.summary)[: -1 if p.unfinished else None] for p in written])
             vectors = encoder.units(
                 [[*own, *(s.text for s in briefs[n].sentences)] for n, own in zip(wanted, texts, strict=True)]
             )

@@ -22,12 +22,13 @@ from ml_collections import ConfigDict
 
 from hsa_jax import sharding
 from hsa_jax.errors import HsaError
+from hsa_jax.layers.bags import members_of
 from hsa_jax.models.controller import Controller, Scores
 from hsa_jax.models.pretrained import unpacked
 from hsa_jax.parallel import chunks
 from hsa_jax.protocols import Arrays, Batch, Keys, Params
 from hsa_jax.records import Example
-from hsa_jax.selection.evidence import unit
+from hsa_jax.selection.cosines import unit
 from hsa_jax.tasks.frozen import FrozenEncoder, packed
 from hsa_jax.tasks.inference import infer
 from hsa_jax.tasks.parts import PartTask, named
@@ -89,7 +90,7 @@ class Control(PartTask):
         return sentences[:count], ids[:count]
 
     def _scores(self, params: Params, batch: Batch) -> Scores:
-        members = batch["sentence"][:, None] == jnp.arange(1, batch["real"].shape[1] + 1)[:, None]
+        members = members_of(batch["sentence"], batch["real"].shape[1])
         return self.bound(params)(unpacked(batch["vectors"], self.encoder.width), members)
 
     def loss(self, params: Params, batch: Batch, keys: Keys) -> dict[str, Average]:

@@ -14,7 +14,6 @@ from ml_collections import ConfigDict
 
 from hsa_jax import sharding
 from hsa_jax.data.reviews import RATING_STEPS, NgramFeaturizer
-from hsa_jax.errors import HsaError
 from hsa_jax.models.judge import Judge, Judging, Reviews
 from hsa_jax.protocols import Arrays, Batch, Keys, Params
 from hsa_jax.records import Decoding, Example, Prediction
@@ -46,10 +45,6 @@ class Decide(NetworkTask):
     @property
     def weights(self) -> Mapping[str, float]:
         return {"reviews": 1.0, "text_only": 1.0, "with_ratings": 1.0}
-
-    def check(self) -> None:
-        if self.featurizer.lowest >= self.featurizer.highest:
-            raise HsaError("data.lowest_rating must be below data.highest_rating")
 
     def loss(self, params: Params, batch: Batch, keys: Keys) -> dict[str, Average]:
         """A review's score also learns its rating, which says more about it than the decision does."""

@@ -27,7 +27,7 @@ class DraftFeaturizer(PlainFeaturizer):
         opening = (
             f"{self.prefix}Decision: {'accept' if accepted(example.decision, example.id) else 'reject'}."
         )
-        chosen = draft.within(draft.ranked(example), Decoding(words=self.max_tokens), 0)
+        chosen = draft.within(draft.ranked(example), Decoding(words=self.max_tokens), example.document)
         # The units' own sizes come near, and save most of the tokenising below.
         ends = itertools.accumulate(
             len(ids) - 2 for ids in self.vocabulary.encode([unit.text for unit in chosen])

@@ -4,7 +4,7 @@ import bisect
 import functools
 import hashlib
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Any
+from typing import Any, Self
 
 import jax
 import numpy as np
@@ -12,6 +12,7 @@ from flax import nnx
 from jaxtyping import Array, Float
 
 from hsa_jax import sharding
+from hsa_jax.data.encoders import read_encoder
 from hsa_jax.data.fields import Record
 from hsa_jax.data.vector_store import Packed, Texts, remembered
 from hsa_jax.errors import HsaError
@@ -19,7 +20,7 @@ from hsa_jax.layers.compute import Compute, per_device
 from hsa_jax.models.bert import Bert, pooled_width
 from hsa_jax.parallel import chunks
 from hsa_jax.protocols import Arrays, Batch, Params, as_params
-from hsa_jax.selection.evidence import unit
+from hsa_jax.selection.cosines import unit
 from hsa_jax.tasks.inference import infer, own_widths
 from hsa_jax.text.pretrained import PretrainedVocabulary
 
@@ -48,6 +49,11 @@ class FrozenEncoder:
     def __init__(self, vocabulary: PretrainedVocabulary, pooling: str, compute: Compute) -> None:
         self.vocabulary, self.pooling, self.compute = vocabulary, pooling, compute
         self.width = pooled_width(vocabulary.architecture, pooling)
+
+    @classmethod
+    def read(cls, name: str, pooling: str = "mean", dtype: str = "float32") -> Self:
+        """In float32, a score is the same on every machine."""
+        return cls(read_encoder(name), pooling, Compute.choose(dtype))
 
     @functools.cached_property
     def identity(self) -> str:

@@ -1,7 +1,6 @@
 """Writing summaries, learnt by likelihood; with extraction beside it where the network scores sentences."""
 
 import functools
-import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -25,6 +24,7 @@ from hsa_jax.protocols import Batch, Keys, Params
 from hsa_jax.records import Decoding, Example, Explanation, Prediction, Span
 from hsa_jax.tasks.base import DocumentTask
 from hsa_jax.tasks.extract import extraction_loss
+from hsa_jax.tasks.likelihood import likelihood_loss, mean_log_prob
 from hsa_jax.tokens import PAD, STOP
 
 
@@ -43,7 +43,7 @@ class Generate(DocumentTask):
         return self.supervised(forced, scores, batch)
 
     def supervised(self, forced: Forced, scores: SentenceScores | None, batch: Batch) -> dict[str, Average]:
-        terms = {"likelihood": Average(total=-forced.log_probs.sum(), count=(batch["target"] != PAD).sum())}
+        terms = {"likelihood": likelihood_loss(forced.log_probs, batch)}
         if scores is not None:
             terms["extraction"] = extraction_loss(scores, batch["labels"])
         return terms
@@ -87,9 +87,8 @@ class Generate(DocumentTask):
         return per_device(on_device, shared=1)(*jax.lax.stop_gradient((params, memory)), keys, given)
 
     def likelihood(self, params: Params, examples: Sequence[Example]) -> float:
-        arrays = [arrays for arrays, _ in map(self.featurizer, examples) if arrays is not None]
-        totals = self.infer(functools.partial(self._log_likelihoods, params), arrays)
-        return math.fsum(totals) / max(sum(len(example["target"]) for example in arrays), 1)
+        totals = functools.partial(self.infer, functools.partial(self._log_likelihoods, params))
+        return mean_log_prob(self.featurizer, totals, examples)
 
     def _force(self, params: Params, batch: Batch) -> Forced:
         network: Generator = self.bind(params)

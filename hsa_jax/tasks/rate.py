@@ -66,10 +66,6 @@ class Rate(PartTask):
         self.scale = config.data.lowest_rating, config.data.highest_rating
         self._last: tuple[Params, Sequence[Sequence[Sentence]], list[Rated]] | None = None
 
-    def check(self) -> None:
-        if self.scale[0] >= self.scale[1]:
-            raise HsaError("data.lowest_rating must be below data.highest_rating")
-
     def _arrays(
         self, groups: Sequence[Sequence[Sentence]]
     ) -> Iterator[tuple[Arrays, Float[np.ndarray, "S D"]]]:

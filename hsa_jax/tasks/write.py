@@ -1,7 +1,6 @@
 """Writing summaries with a Transformer, learnt by likelihood."""
 
 import functools
-import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
@@ -23,9 +22,10 @@ from hsa_jax.protocols import Arrays, Batch, Keys, Params
 from hsa_jax.records import Decoding, Example, Prediction
 from hsa_jax.tasks.base import NetworkTask, NetworkType
 from hsa_jax.tasks.inference import infer, own_widths
+from hsa_jax.tasks.likelihood import likelihood_loss, mean_log_prob
 from hsa_jax.text.pretrained import Seq2seqArchitecture
 from hsa_jax.text.sentences import sentence_spans, sentence_texts
-from hsa_jax.tokens import PAD, STOP
+from hsa_jax.tokens import STOP
 
 
 class Write(NetworkTask):
@@ -57,7 +57,7 @@ class Write(NetworkTask):
         return self.supervised(network.log_probs(states, batch["target"]), batch)
 
     def supervised(self, log_probs: Float[Array, "B U"], batch: Batch) -> dict[str, Average]:
-        return {"likelihood": Average(total=-log_probs.sum(), count=(batch["target"] != PAD).sum())}
+        return {"likelihood": likelihood_loss(log_probs, batch)}
 
     def decoder(self, params: Params, max_length: int, width: int = 1) -> Cached:
         """The matrices are rounded here, and not at each step."""
@@ -88,9 +88,8 @@ class Write(NetworkTask):
         return infer(function, examples, widths, rows=4 if self.architecture.width > 512 else 16)
 
     def likelihood(self, params: Params, examples: Sequence[Example]) -> float:
-        arrays = [arrays for arrays, _ in map(self.featurizer, examples) if arrays is not None]
-        totals = self.infer(functools.partial(self._log_likelihoods, params), arrays)
-        return math.fsum(totals) / max(sum(len(example["target"]) for example in arrays), 1)
+        totals = functools.partial(self.infer, functools.partial(self._log_likelihoods, params))
+        return mean_log_prob(self.featurizer, totals, examples)
 
     @functools.cached_property
     def _log_likelihoods(self) -> Any:

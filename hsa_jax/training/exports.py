@@ -13,10 +13,10 @@ import secrets
 import shutil
 from pathlib import Path
 
-from hsa_jax.config import flatten, general_name, pipelined
 from hsa_jax.errors import HsaError
 from hsa_jax.files import replacing
 from hsa_jax.protocols import Params
+from hsa_jax.settings.fields import flatten, general_name, pipelined
 from hsa_jax.training.folders import DATA_PATHS, ModelFolder, Run
 from hsa_jax.training.tensors import from_bytes, to_bytes
 

@@ -9,11 +9,12 @@ from typing import Any, ClassVar, Self
 
 from ml_collections import ConfigDict
 
-from hsa_jax.config import completed, flatten, general_name, pipelined
 from hsa_jax.errors import HsaError
 from hsa_jax.files import replacing
 from hsa_jax.protocols import Params
 from hsa_jax.records import Decoding
+from hsa_jax.settings.fields import flatten, general_name, pipelined
+from hsa_jax.settings.overrides import completed
 from hsa_jax.text.kit import Kit
 from hsa_jax.text.pretrained import GeneratorVocabulary, PretrainedVocabulary
 from hsa_jax.text.vocabulary import VOCABULARIES, Vocabulary
@@ -55,6 +56,14 @@ class Run:
         if decoding.min_length is None:
             return decoding.override(min_length=min(self.min_length, decoding.max_length * 3 // 4))
         return decoding
+
+    def require_same(self, config: ConfigDict, field: str) -> None:
+        """That `init_from` has the same `pretrained` or `generator`. An export keeps no folder of either."""
+        theirs, ours = (c.model.get(field, "") for c in (self.config, config))
+        if Path(theirs).name != Path(ours).name:
+            raise HsaError(
+                f"init_from has model.{field}={theirs or None}, and this config has {ours or None}"
+            )
 
     def differences(
         self, config: ConfigDict, fingerprints: Mapping[str, str | None], begun: Collection[str]

@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from hsa_jax.config import load_config
 from hsa_jax.data.generators import generator_weights, own_decoding, read_generator
 from hsa_jax.errors import HsaError
 from hsa_jax.protocols import Params, as_params
+from hsa_jax.settings.overrides import load_config
 from hsa_jax.text.pretrained import GeneratorVocabulary
 from hsa_jax.training.folders import ModelFolder, Run
 

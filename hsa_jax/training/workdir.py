@@ -16,9 +16,9 @@ from pathlib import Path
 import filelock
 
 from hsa_jax import systems
-from hsa_jax.config import stage_settings
 from hsa_jax.errors import HsaError, unknown
 from hsa_jax.protocols import Params
+from hsa_jax.settings.fields import stage_settings
 from hsa_jax.text.pretrained import PretrainedVocabulary
 from hsa_jax.text.vocabulary import VOCABULARIES
 from hsa_jax.training.folders import ModelFolder, Run

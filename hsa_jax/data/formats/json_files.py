@@ -6,7 +6,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import IO, Any
 
-from hsa_jax.data.fields import FIELDS, Record, is_whole
+from hsa_jax.data.divisions import is_whole
+from hsa_jax.data.fields import FIELDS, Record
 from hsa_jax.errors import HsaError
 from hsa_jax.files import MAX_RECORD, check_text, read_lines, reading, too_long
 from hsa_jax.text.outline import nest
@@ -31,11 +32,6 @@ def read_json_lines(path: Path) -> Iterator[Record]:
 
 def starts_as_json_lines(path: Path) -> bool:
     try:
-        if not path.is_file():
-            return False
-        with reading(path, "rb") as file:  # the quick answer, for a folder of many documents
-            if b"{" not in file.read(256):
-                return False
         return next(read_json_lines(path), None) is not None
     except HsaError:
         return False

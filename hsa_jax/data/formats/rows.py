@@ -8,7 +8,7 @@ from typing import Any
 from hsa_jax.data.fields import Record
 from hsa_jax.data.relations import to_fields
 from hsa_jax.errors import HsaError
-from hsa_jax.records import Relation
+from hsa_jax.records import Relation, joined_spans
 
 
 def _alignments(rows: Sequence[Record]) -> dict[str, Any]:
@@ -22,8 +22,7 @@ def _alignments(rows: Sequence[Record]) -> dict[str, Any]:
             raise HsaError(f"{row.where}: an alignment needs both a summarySpanText and a docSpanText")
         aligned[ours][theirs] = None
     lines = list(dict.fromkeys(itertools.chain(aligned, *aligned.values())))
-    starts = itertools.accumulate((len(line) + 1 for line in lines), initial=0)
-    spans = {line: (start, start + len(line)) for line, start in zip(lines, starts, strict=False)}
+    spans = dict(zip(lines, joined_spans(lines, "\n"), strict=True))
     found = (Relation(spans[head], tuple(map(spans.__getitem__, own))) for head, own in aligned.items())
     return {"document": "\n".join(lines), "aligned_spans": to_fields(found)}
 

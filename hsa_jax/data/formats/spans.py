@@ -15,8 +15,8 @@ from pathlib import Path
 from hsa_jax.data.fields import Record
 from hsa_jax.data.relations import to_fields
 from hsa_jax.errors import HsaError
-from hsa_jax.files import read_lines, reading
-from hsa_jax.records import POLARITIES, Relation, Span
+from hsa_jax.files import read_lines
+from hsa_jax.records import POLARITIES, Relation, Span, joined_spans
 
 _OPENINGS = {
     "ASTE": re.compile(r"[^\n]+####\s*\[\s*(?:\(\s*\[\d.*\)\s*)?\][ \t]*$", re.MULTILINE),
@@ -25,23 +25,17 @@ _OPENINGS = {
 }
 
 
-def recognised(path: Path) -> str | None:
+def recognised(start: str) -> str | None:
     """The format that the first line has. They come as .txt and .tsv, which other formats use too."""
-    try:
-        if not path.is_file():
-            return None
-        with reading(path) as file:
-            start = file.read(8192).lstrip()
-    except HsaError:
-        return None
-    return next((name for name, opening in _OPENINGS.items() if opening.match(start)), None)
+    return next((name for name, opening in _OPENINGS.items() if opening.match(start.lstrip())), None)
 
 
 def _span(words: Sequence[str], start: int, end: int) -> Span:
     """Of words [start, end), once all are joined by spaces."""
     if not 0 <= start < end <= len(words):
         raise ValueError(f"it names words {start} to {end - 1}, and has {len(words)}")
-    return len(" ".join([*words[:start], ""])) if start else 0, len(" ".join(words[:end]))
+    spans = joined_spans(words, " ")
+    return spans[start][0], spans[end - 1][1]
 
 
 def _opinions(

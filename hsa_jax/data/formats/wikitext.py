@@ -6,24 +6,13 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from hsa_jax.data.fields import Record
-from hsa_jax.errors import HsaError
-from hsa_jax.files import all_lines, reading
+from hsa_jax.files import all_lines
 from hsa_jax.text.outline import nest
 from hsa_jax.text.paragraphs import wiki_heading
 
 _TITLE = re.compile(r"= ([^=].*) =")
-_OPENING = re.compile(rb"(?:\xef\xbb\xbf)?\s* = [^=\r\n][^\r\n]* =[ \t]*[\r\n]")
+OPENING = re.compile(r"\s* = [^=\n][^\n]* =[ \t]*\n", re.ASCII)
 _JOINED = re.compile(r" @([-,.])@ ")
-
-
-def starts_as_wikitext(path: Path) -> bool:
-    try:
-        if not path.is_file():
-            return False
-        with reading(path, "rb") as file:
-            return bool(_OPENING.match(file.read(512)))
-    except HsaError:
-        return False
 
 
 def read_wikitext(path: Path) -> Iterator[Record]:

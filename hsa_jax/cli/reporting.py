@@ -1,0 +1,30 @@
+"""`hsa report`."""
+
+import sys
+from argparse import Namespace
+
+from hsa_jax import buckets
+from hsa_jax.cli.predicting import chosen_model, documents, output, predict
+from hsa_jax.loading import locate
+
+
+def report(args: Namespace) -> None:
+    from hsa_jax.report.page import Report
+
+    corpus = documents(args.input, args)
+    examples = list(corpus)
+    with output(args, corpus) as file:
+        model, folder = chosen_model(args, scored=True), locate(args.model)
+        # Only the model's name: a page gets passed on, and a path says who and where.
+        name, logged = (folder.path.resolve().name, folder.logged()) if folder else (args.model, [])
+        examples = [example.about(args.aspect or model.decoding.aspect) for example in examples]
+        report = Report(model, examples, list(predict(model, examples)), args.examples)
+        if args.figures:
+            with buckets.uploading(args.figures) as figures:
+                saved = report.save_figures(figures)
+            print(f"Saved {len(saved)} figure(s) in {args.figures}.", file=sys.stderr)
+        html = report.page(name, logged)
+        if file:
+            file.write(html)
+        else:
+            sys.stdout.buffer.write(html.encode())  # the page says UTF-8, whatever the locale
