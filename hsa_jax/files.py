@@ -135,9 +135,11 @@ def replacing(path: Path, mode: str = "wt") -> Iterator[IO[Any]]:
         draft.unlink(missing_ok=True)
 
 
-def digest(path: Path) -> str:
+def digest(path: Path, more: bytes = b"") -> str:
     with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
+        whole = hashlib.file_digest(file, "sha256")
+    whole.update(more)
+    return whole.hexdigest()
 
 
 def cache_folder(name: str) -> Path:

@@ -139,6 +139,7 @@ class System:
     controls: Collection[str] = ()  # settings that it follows, and most systems of its kind do not
     # For a system that rates: what it makes of each list of sentences.
     assess: Callable[[Params, Sequence[Sequence[Sentence]]], list[Assessment]] | None = None
+    window: int = 2048  # examples predicted together: enough to batch by length, and a bound on memory
 
     @property
     def objectives(self) -> Mapping[str, Objective]:

@@ -17,7 +17,6 @@ log = logging.getLogger(__name__)
 
 Input = str | Mapping[str, Any] | Example
 EMPTY = "empty document"
-_WINDOW = 2048  # examples held at once: enough to batch by length, and a bound on memory
 _FOR_WRITING = ("beam", "min_length", "max_length", "length_penalty", "temperature")
 
 
@@ -55,7 +54,7 @@ class Summarizer:
         for name in CONTROLS:
             if getattr(settings, name) is not None and name not in self.system.controls:
                 raise HsaError(f"this model has no setting {name}")
-        for window in chunks(examples, _WINDOW * cluster.place.size):
+        for window in chunks(examples, self.system.window * cluster.place.size):
             readable = [example for example in window if example.document.strip()]
             if self.system.groups:
                 readable = [example.blinded(settings.ratings) for example in readable]

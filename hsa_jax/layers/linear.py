@@ -8,6 +8,9 @@ from jaxtyping import Array, Float, Int
 from hsa_jax.layers.compute import Compute
 from hsa_jax.tokens import UNKNOWN
 
+# A network is built anew, as shapes, in every process that predicts. With `jit`, a shape is traced once.
+_first_kernel = jax.jit(nnx.initializers.lecun_normal(), static_argnums=1)
+
 
 class Dense(nnx.Module):
     def __init__(
@@ -20,7 +23,7 @@ class Dense(nnx.Module):
         scale: float = 1,
     ) -> None:
         self.compute = compute
-        self.kernel = nnx.Param(scale * nnx.initializers.lecun_normal()(rngs.params(), (inputs, outputs)))
+        self.kernel = nnx.Param(scale * _first_kernel(rngs.params(), (inputs, outputs)))
         self.bias = nnx.Param(jnp.zeros(outputs)) if bias else None
 
     def __call__(self, x: Float[Array, "*N D"]) -> Float[Array, "*N outputs"]:

@@ -12,6 +12,7 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Float, Int
 
+from hsa_jax.decoding.blocks import BLOCK
 from hsa_jax.layers.compute import NEVER
 from hsa_jax.layers.transformer import Projected, mask
 from hsa_jax.models.transformer import Encoded, Transformer
@@ -21,7 +22,8 @@ from hsa_jax.tokens import PAD, STOP
 
 class Memory(NamedTuple):
     encoded: Encoded
-    matrix: Float[Array, "D V"]
+    matrix: Float[Array, "D X"]  # the output layer, in our ids
+    bias: Float[Array, " X"]
     position_bias: Float[Array, "heads U U"]
 
 
@@ -51,12 +53,20 @@ class Cached:
         return self.start_from(lax.map(unless_padding, batch))
 
     def start_from(self, encoded: Encoded) -> tuple[Memory, State]:
-        network, rows = self.network, len(encoded.delta)
-        a, matrix = network.architecture, network.matrix.astype(network.compute.dtype)
+        network, a, rows = self.network, self.network.architecture, len(encoded.delta)
         empty = jnp.zeros((rows, a.heads, self.max_length * self.width, a.head_width))
         caches = [Projected(empty.swapaxes(2, 3), empty)] * a.decoder_layers
         state = State(jnp.zeros((rows, 1, self.max_length), jnp.int32), Shared((jnp.array(0), caches)))
-        return Memory(encoded, matrix, network.decoder.position_bias(self.max_length)), state
+        matrix = self._in_our_ids(network.matrix, 0).astype(network.compute.dtype)
+        bias = self._in_our_ids(network.bias[...], NEVER)
+        return Memory(encoded, matrix, bias, network.decoder.position_bias(self.max_length)), state
+
+    def _in_our_ids(self, weights: Float[Array, "*D V"], absent: float) -> Float[Array, "*D X"]:
+        """In whole blocks. The weights are moved once, so that the logits need not be at each step."""
+        a = self.network.architecture
+        widths = [(0, 0)] * (weights.ndim - 1) + [(a.shift, -(a.shift + a.tokens) % BLOCK)]
+        padded = jnp.pad(weights, widths, constant_values=absent)
+        return padded.at[..., a.shift + a.stop].set(absent).at[..., STOP].set(weights[..., a.stop])
 
     def step(
         self, memory: Memory, state: State, token: Int[Array, "B K"]
@@ -72,9 +82,7 @@ class Cached:
             updated.append(cache)
         a = network.architecture
         x = stack.leave(x).reshape(-1, a.width) * a.output_scale
-        logits = network.compute.einsum("nd,dv->nv", x, memory.matrix) + network.bias[...]
-        log_probs = jax.nn.log_softmax(logits).reshape(*token.shape, -1)
-        if a.shift:  # from the checkpoint's ids to ours
-            reserved = jnp.where(jnp.arange(a.shift) == STOP, log_probs[..., a.stop, None], NEVER)
-            log_probs = jnp.concatenate([reserved, log_probs.at[..., a.stop].set(NEVER)], axis=-1)
+        logits = network.compute.einsum("nd,dv->nv", x, memory.matrix) + memory.bias
+        # XLA fuses `log_softmax` with the product, which then takes twice as long on a CPU.
+        log_probs = (logits - jax.nn.logsumexp(logits, axis=-1, keepdims=True)).reshape(*token.shape, -1)
         return log_probs, State(slots, Shared((step + 1, updated)))

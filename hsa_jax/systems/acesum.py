@@ -18,6 +18,7 @@ from hsa_jax.selection.cosines import echoes
 from hsa_jax.selection.evidence import owners, quoted, sentences_of
 from hsa_jax.tasks.compose import Brief, Compose
 from hsa_jax.tasks.control import Control, Judged
+from hsa_jax.tasks.write import WINDOW
 from hsa_jax.text.kit import Kit
 
 SELECTORS = ("controller", "seeds")
@@ -128,4 +129,4 @@ class AceSum:
 def build(config: ConfigDict, vocabulary: Kit) -> System:
     system = AceSum(config, vocabulary)
     parts = {"controller": system.controller, "generator": system.generator}
-    return System(system.predict, groups=True, parts=parts, controls=("aspect", "selector"))
+    return System(system.predict, groups=True, parts=parts, controls=("aspect", "selector"), window=WINDOW)

@@ -12,7 +12,7 @@ from hsa_jax.selection import draft
 from hsa_jax.tasks.decide import Decide
 from hsa_jax.tasks.from_draft import DraftFeaturizer
 from hsa_jax.tasks.self_critical import SelfCriticalWrite
-from hsa_jax.tasks.write import Write
+from hsa_jax.tasks.write import WINDOW, Write
 from hsa_jax.text.vocabulary import Vocabulary
 
 
@@ -42,5 +42,11 @@ def build(config: ConfigDict, vocabulary: Vocabulary) -> System:
         "self_critical": SelfCriticalWrite(MetaGen, config, featurizer),
     }
     return System(
-        predict, stages, likelihood, groups=True, decide=decide.probabilities, fresh=("likelihood",)
+        predict,
+        stages,
+        likelihood,
+        groups=True,
+        decide=decide.probabilities,
+        fresh=("likelihood",),
+        window=WINDOW,
     )

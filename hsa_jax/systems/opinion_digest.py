@@ -16,6 +16,7 @@ from hsa_jax.selection.opinions import Mention, as_source, has_aspect, located, 
 from hsa_jax.tasks.compose import Brief, Compose
 from hsa_jax.tasks.frozen import FrozenEncoder
 from hsa_jax.tasks.spans import TagSpans
+from hsa_jax.tasks.write import WINDOW
 from hsa_jax.text.kit import Kit
 from hsa_jax.text.words import plain_words
 
@@ -152,4 +153,5 @@ def build(config: ConfigDict, vocabulary: Kit) -> System:
         parts=parts,
         optional=("tagger",),
         controls=("aspect", "polarity", "opinions"),
+        window=WINDOW,
     )

@@ -27,6 +27,7 @@ from hsa_jax.tasks.compose import Compose
 from hsa_jax.tasks.frozen import FrozenEncoder
 from hsa_jax.tasks.spans import TagSpans
 from hsa_jax.tasks.weigh import Features, Weigh
+from hsa_jax.tasks.write import WINDOW
 from hsa_jax.text.kit import Kit
 from hsa_jax.text.words import stems
 
@@ -217,4 +218,5 @@ def build(config: ConfigDict, vocabulary: Kit) -> System:
         groups=True,
         parts=parts,
         optional=("salience", "paraphrase") if config.model.clusters else (),
+        window=WINDOW,
     )

@@ -27,6 +27,8 @@ from hsa_jax.text.pretrained import Seq2seqArchitecture
 from hsa_jax.text.sentences import sentence_spans, sentence_texts
 from hsa_jax.tokens import STOP
 
+WINDOW = 128  # for a pretrained generator, which would otherwise show no progress for a quarter of an hour
+
 
 class Write(NetworkTask):
     """For networks that are a `Transformer`."""

@@ -8,17 +8,16 @@ metrics.jsonl                 the training curves, for reports
 
 import copy
 import dataclasses
-import hashlib
 import secrets
 import shutil
 from pathlib import Path
 
 from hsa_jax.errors import HsaError
-from hsa_jax.files import replacing
+from hsa_jax.files import digest, replacing
 from hsa_jax.protocols import Params
 from hsa_jax.settings.fields import flatten, general_name, pipelined
 from hsa_jax.training.folders import DATA_PATHS, ModelFolder, Run
-from hsa_jax.training.tensors import from_bytes, to_bytes
+from hsa_jax.training.tensors import from_file, to_bytes
 
 
 class Export(ModelFolder):
@@ -29,10 +28,16 @@ class Export(ModelFolder):
         if step is not None or not whole:
             raise HsaError(f"{self.path} is an export, which has no stages or steps to choose from")
         with self._manifest() as manifest:
-            data = (self.path / self.weights_pattern).read_bytes()
-            if manifest["checksum"] != _checksum(data, run):
+            if manifest["checksum"] != self.checksum(run):
                 raise ValueError("its weights or its vocabulary are not those that were saved")
-        return from_bytes(data)
+            return from_file(self.weights)
+
+    @property
+    def weights(self) -> Path:
+        return self.path / self.weights_pattern
+
+    def checksum(self, run: Run) -> str:
+        return digest(self.weights, run.vocabulary.content)
 
 
 def write_export(path: Path, source: ModelFolder, run: Run, params: Params, half: bool = False) -> None:
@@ -51,9 +56,9 @@ def write_export(path: Path, source: ModelFolder, run: Run, params: Params, half
     path = path.resolve()
     draft = Export((path if path.exists() else path.parent) / f".export.{secrets.token_hex(4)}")
     try:
-        draft.write(dataclasses.replace(run, config=config, fingerprints={}), checksum=_checksum(data, run))
-        with replacing(draft.path / draft.weights_pattern, "wb") as file:
+        with replacing(draft.weights, "wb") as file:
             file.write(data)
+        draft.write(dataclasses.replace(run, config=config, fingerprints={}), checksum=draft.checksum(run))
         if source.metrics.exists():
             shutil.copyfile(source.metrics, draft.metrics)
         if path.exists():  # it may be a mount point, or the shell's own folder, and so must stay
@@ -63,7 +68,3 @@ def write_export(path: Path, source: ModelFolder, run: Run, params: Params, half
             draft.path.rename(path)
     finally:
         shutil.rmtree(draft.path, ignore_errors=True)
-
-
-def _checksum(weights: bytes, run: Run) -> str:
-    return hashlib.sha256(weights + run.vocabulary.content).hexdigest()

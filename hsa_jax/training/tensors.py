@@ -1,4 +1,6 @@
-"""Weights as the bytes of a safetensors file."""
+"""Weights as a safetensors file."""
+
+from pathlib import Path
 
 import safetensors.numpy
 
@@ -15,5 +17,6 @@ def to_bytes(params: Params, dtype: str = "float32") -> bytes:
     )
 
 
-def from_bytes(data: bytes) -> Params:
-    return as_params({name: a.astype("float32") for name, a in safetensors.numpy.load(data).items()}, "/")
+def from_file(path: Path) -> Params:
+    arrays = safetensors.numpy.load_file(path)
+    return as_params({name: array.astype("float32", copy=False) for name, array in arrays.items()}, "/")

@@ -8,7 +8,6 @@ metrics.jsonl, tensorboard/
 damaged/                      checkpoints that could not be read, if there were any
 """
 
-import hashlib
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -17,12 +16,13 @@ import filelock
 
 from hsa_jax import systems
 from hsa_jax.errors import HsaError, unknown
+from hsa_jax.files import digest
 from hsa_jax.protocols import Params
 from hsa_jax.settings.fields import stage_settings
 from hsa_jax.text.pretrained import PretrainedVocabulary
 from hsa_jax.text.vocabulary import VOCABULARIES
 from hsa_jax.training.folders import ModelFolder, Run
-from hsa_jax.training.tensors import from_bytes
+from hsa_jax.training.tensors import from_file
 
 
 class Workdir(ModelFolder):
@@ -93,10 +93,9 @@ class Workdir(ModelFolder):
         params: Params = {}
         if run.fingerprints.get("init_from"):
             with self._reading():
-                data = self.inherited.read_bytes()
-                if hashlib.sha256(data).hexdigest() != run.fingerprints["init_from"]:
+                if digest(self.inherited) != run.fingerprints["init_from"]:
                     raise ValueError(f"{self.inherited.name} is not the file that was saved")
-                params = from_bytes(data)
+                params = from_file(self.inherited)
         for stage in stages:
             params |= self._stage(run, stage) if stage in self.begun else {}
         return params
