@@ -15,7 +15,7 @@ from hsa_jax.data.cache import from_leaders_cache, prepare_lessons
 from hsa_jax.data.encoders import read_encoder
 from hsa_jax.data.generators import read_generator
 from hsa_jax.data.readers import Corpus
-from hsa_jax.data.seeds import read_seeds
+from hsa_jax.data.seeds import DEMO, read_seeds
 from hsa_jax.errors import HsaError
 from hsa_jax.files import replacing
 from hsa_jax.loading import trained_folder
@@ -49,6 +49,8 @@ class Pipeline:
         assert isinstance(base, Kit)
         system = systems.build(config, base)
         validation, fingerprints = self._find_data(system.parts)
+        if config.data.get("seeds") == DEMO:
+            log.info("The seed words are the synthetic demo's; data.seeds names others.")
         if config.data.get("seeds"):
             fingerprints["data.seeds"] = _digest(repr(read_seeds(config.data.seeds)).encode())
 

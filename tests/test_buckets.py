@@ -32,6 +32,7 @@ def test_a_run_lives_in_a_bucket(bucket, hsa, trained):
         "--workdir",
         bucket / "run",
         f"--config.data.train={bucket}/data/*.xz",
+        "--config.data.validation=demo:validation",
     )
     assert hsa(*command, "--config.stages.self_critical.steps=0")[0] == 0
     (bucket / "run/checkpoints/extraction/99/params/half").write_text("left by a killed upload")

@@ -23,7 +23,7 @@ def test_train_eval_and_score_agree(hsa, jsonl, tmp_path):
     config = Path(__file__).parents[1] / "configs" / "hssas.py"
     code, out, log = hsa(
         *("--config", f"{config}:tiny", "--workdir", tmp_path / "run", f"--config.data.train={data}"),
-        *("--config.train.steps", 30),
+        *("--config.train.steps", 30, "--config.data.validation=demo:validation"),
     )
     assert (code, out) == (0, "")
     assert "2,000 kept, 2 skipped" in log

@@ -109,6 +109,6 @@ def test_failed_predictions_are_counted(hsa, run, jsonl):
 )
 def test_degenerate_summaries_draw_a_warning(summary, warning, monkeypatch):
     warnings = []
-    monkeypatch.setattr(evaluator.log, "warning", warnings.append)
+    monkeypatch.setattr(evaluator.log, "warning", lambda text, *values: warnings.append(text % values))
     evaluator.validation_scores([Prediction(0, summary)], [Example(0, "a b c", "a b c")])
     assert [warning in text for text in warnings] == [True] * bool(warning)

@@ -22,6 +22,7 @@ from hsa_jax.errors import TrainingInterrupted
 from hsa_jax.evaluation.evaluator import validation_scores
 from hsa_jax.records import ERROR_RATES
 from hsa_jax.settings.checks import check
+from hsa_jax.settings.fields import pipelined, stage_settings
 from hsa_jax.settings.overrides import built_in
 from hsa_jax.text.vocabulary import WordVocabulary
 from hsa_jax.tokens import PAD, START, UNKNOWN
@@ -46,7 +47,7 @@ def examples(name):
 def best_validation(name, rows):
     rows = list(rows)
     rows = [row for row in rows if row["stage"] == rows[-1]["stage"]]
-    score = config.stage_settings(hsa_jax.load_config(f"{name}:tiny"), rows[0]["stage"]).best_by
+    score = stage_settings(hsa_jax.load_config(f"{name}:tiny"), rows[0]["stage"]).best_by
     return (min if score in ERROR_RATES else max)(rows, key=lambda row: row[score])
 
 
@@ -191,7 +192,7 @@ def test_every_variant_is_valid_and_builds(name, trained, examples):
     for variant in ["", *variants]:
         settings = hsa_jax.load_config(f"{name}:{variant}", {"data.train": "a", "data.validation": "b"})
         check(settings)
-        if config.pipelined(settings):  # its lessons need trained parts
+        if pipelined(settings):  # its lessons need trained parts
             parts = systems.build(settings, own).parts
             assert set(parts) == set(settings.stages)
             assert all(part.outline for part in parts.values())

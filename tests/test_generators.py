@@ -89,7 +89,7 @@ def check_logits(model, theirs):
         )
         expected = theirs(input_ids=source, decoder_input_ids=fed).logits[0].detach()
         np.testing.assert_allclose(forced[row], expected, atol=1e-3)
-        ours = stepwise[:, row, 0, SHIFT:].copy()
+        ours = stepwise[:, row, 0, SHIFT : SHIFT + task.architecture.tokens].copy()
         ours[:, task.architecture.stop] = stepwise[:, row, 0, STOP]
         np.testing.assert_allclose(ours, expected.log_softmax(-1), atol=1e-3)
 

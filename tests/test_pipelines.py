@@ -19,7 +19,7 @@ from hsa_jax.evaluation.faithfulness import Faithfulness
 from hsa_jax.selection.evidence import sentences_of
 from hsa_jax.selection.opinions import located
 from hsa_jax.settings.fields import stage_data
-from hsa_jax.tasks.compose import Compose
+from hsa_jax.tasks.compose import Compose, sentences
 
 NAMES = ("opinion_digest", "acesum", "procluster", "decsum")
 TOWNS = list(Corpus("demo:towns-test"))[:8]
@@ -70,12 +70,8 @@ def test_ratings_cannot_reach_the_decision_function_in_training(trained, jsonl, 
         {**row, "documents": [{"text": text, "rating": row["decision"]} for text in row["documents"]]}
         for row in records("demo:towns-train")
     ]
-    assert (
-        hsa("--config", "decsum:tiny", "--workdir", tmp_path / "run", f"--config.data.train={jsonl(rated)}")[
-            0
-        ]
-        == 0
-    )
+    data = (f"--config.data.train={jsonl(rated)}", "--config.data.validation=demo:towns-validation")
+    assert hsa("--config", "decsum:tiny", "--workdir", tmp_path / "run", *data)[0] == 0
     ours, theirs = (hsa_jax.load(folder).params for folder in (tmp_path / "run", trained("decsum")))
     jax.tree.map(np.testing.assert_array_equal, ours, theirs)
 
@@ -138,12 +134,35 @@ def test_written_sentences_with_no_space_between_get_a_line_each(trained, monkey
     assert hsa_jax.load(trained("opinion_digest"))(MIXED).summary == "The coins are old.\nThe maps are loud."
 
 
+@pytest.mark.parametrize(
+    "text",
+    [
+        "A nice room.|I'm glad.",
+        "It was OK.|The end.",
+        "Just $100.|We paid.",
+        "See Hotels.Com in the U.S.A now.",
+    ],
+)
+def test_where_a_missing_space_ends_a_sentence(text):
+    assert sentences(text.replace("|", "")) == text.split("|")
+
+
+def test_a_ready_made_aspect_need_not_be_in_every_window(trained):
+    opinions = [{"phrase": "new apples", "polarity": "positive", "category": "food"}]
+    group = {"documents": [{"text": "The apples are new.", "opinions": opinions}]}
+    model = hsa_jax.load(trained("opinion_digest"))
+    assert model(group, aspect="drinks", extractive=True).error == "no opinion about drinks was found"
+    with pytest.raises(HsaError, match="unknown aspect"):
+        model(MIXED, aspect="drinks")
+
+
 def test_a_baseline_is_scored_on_an_aspects_references(hsa, tmp_path):
     model, about = ("--model", "lead", "--input", "demo:towns-test"), ("--aspect", "market")
     ours = scores(hsa("eval", *model, *about, "--output", tmp_path / "lead.jsonl"))
     score = ("score", "--predictions", tmp_path / "lead.jsonl", "--references", "demo:towns-test")
     assert ours["rouge1"] == scores(hsa(*score, *about))["rouge1"] != scores(hsa(*score))["rouge1"]
     assert f"{ours['rouge1']:.2f}" in hsa("report", *model, *about)[1]
+    assert "no aspect_summaries for 'markt'" in hsa("report", *model, "--aspect", "markt")[2]
     assert "no setting aspect" in hsa("predict", *model, *about)[2]
 
 

@@ -16,6 +16,7 @@ from hsa_jax import buckets, cluster
 from hsa_jax.data.readers import Corpus
 from hsa_jax.errors import HsaError
 from hsa_jax.evaluation import adl
+from hsa_jax.evaluation.evaluator import require_references
 from hsa_jax.evaluation.summarizer import EMPTY, Summarizer
 from hsa_jax.files import replacing
 from hsa_jax.loading import load, locate
@@ -39,6 +40,14 @@ def chosen_model(args: Namespace, scored: bool = False) -> Summarizer:
     if scored and "aspect" not in model.system.controls:
         settings.pop("aspect", None)
     return model.with_settings(**settings)
+
+
+def with_references(examples: Iterable[Example], model: Summarizer, args: Namespace) -> list[Example]:
+    """Those of the aspect, if there is one. A model that has no aspects cannot tell a mistyped name."""
+    examples = [example.about(args.aspect or model.decoding.aspect) for example in examples]
+    if args.aspect and not model.decoding.aspect:
+        cluster.from_leader(lambda: require_references(examples, args.aspect))
+    return examples
 
 
 def predict(model: Summarizer, examples: Iterable[Example]) -> Iterator[Prediction]:

@@ -4,7 +4,7 @@ import sys
 from argparse import Namespace
 
 from hsa_jax import buckets
-from hsa_jax.cli.predicting import chosen_model, documents, output, predict
+from hsa_jax.cli.predicting import chosen_model, documents, output, predict, with_references
 from hsa_jax.loading import locate
 
 
@@ -17,7 +17,7 @@ def report(args: Namespace) -> None:
         model, folder = chosen_model(args, scored=True), locate(args.model)
         # Only the model's name: a page gets passed on, and a path says who and where.
         name, logged = (folder.path.resolve().name, folder.logged()) if folder else (args.model, [])
-        examples = [example.about(args.aspect or model.decoding.aspect) for example in examples]
+        examples = with_references(examples, model, args)
         report = Report(model, examples, list(predict(model, examples)), args.examples)
         if args.figures:
             with buckets.uploading(args.figures) as figures:

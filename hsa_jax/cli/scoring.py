@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from hsa_jax import cluster
-from hsa_jax.cli.predicting import chosen_model, lines, output, predict
+from hsa_jax.cli.predicting import chosen_model, lines, output, predict, with_references
 from hsa_jax.data.readers import Corpus
 from hsa_jax.errors import HsaError
 from hsa_jax.evaluation import adl, comparison, decisions, extras
@@ -43,7 +43,7 @@ def evaluate_model(args: Namespace) -> None:
         ("document",) if system.segments or system.decide or optional or about else ("document", "summary")
     )
     corpus = Corpus(args.input, args.document_field, args.summary_field, needs)
-    examples = [example.about(about) for example in cluster.stream_from_leader(corpus, 1024)]
+    examples = with_references(cluster.stream_from_leader(corpus, 1024), model, args)
     decisions_alone = not args.metrics and system.decide and has_only_decisions(examples)
     if not (unreferenced := decisions_alone or (optional and has_no_references(examples))):
         cluster.from_leader(

@@ -81,8 +81,10 @@ class OpinionDigest:
 
         def on_topic(written: list[list[str]]) -> list[list[str]]:
             """The generator leans to praise, so the tagger also reads what it wrote."""
-            if decoding.polarity is None or not self.tagger.is_trained(params):
+            if decoding.polarity is None:
                 return written
+            if not self.tagger.is_trained(params):  # so the rest are quoted
+                return [own if decoding.polarity == "positive" else [] for own in written]
             found = iter(self.tagger.find(params, [line for own in written for line in own]))
             return [
                 [line for line in own if decoding.polarity in {r.polarity for r in next(found)}]
@@ -92,8 +94,9 @@ class OpinionDigest:
         return self.generator.summaries(params, self.encoder, briefs, decoding, on_topic)
 
     def _require_aspect(self, aspect: str, examples: Sequence[Example]) -> None:
-        given = (o.category for e in examples for m in e.group for o in m.opinions or () if o.category)
-        known = {*self.kit.seeds, _OTHER} if self.kit.seeds else {*self.kit.categories, *given}
+        if not self.kit.seeds and any(m.opinions is not None for e in examples for m in e.group):
+            return  # ready-made opinions can be of any category, and those of other records are not at hand
+        known = {*self.kit.seeds, _OTHER} if self.kit.seeds else set(self.kit.categories)
         known |= {name.split("#")[0] for name in known}
         if aspect.lower() not in known:
             raise unknown("aspect", aspect, sorted(known))

@@ -17,10 +17,12 @@ from hsa_jax.tasks.frozen import FrozenEncoder
 from hsa_jax.tasks.parts import PartTask
 from hsa_jax.tasks.write import Write
 from hsa_jax.text.kit import Kit
+from hsa_jax.text.sentences import summary_sentences
 from hsa_jax.text.words import stems
 
 Pairs = Callable[[Params, Iterable[Example]], Iterable[tuple[str, str]]]  # what to read, and what to write
-_UNSPACED_STOP = re.compile(r"(?<=[a-z]{2}[.!?])(?=[A-Z][a-z ])")  # as reviewers type, and so teach
+# As reviewers type, and so teach; but not in U.S.A or Hotels.Com.
+_UNSPACED_STOP = re.compile(r"(?<=[.!?])(?<!\b[A-Z]\.)(?!Com\b)(?=[A-Z][a-z '’])")
 
 
 class Brief(NamedTuple):
@@ -32,7 +34,8 @@ class Brief(NamedTuple):
 
 
 def sentences(summary: str) -> list[str]:
-    return _UNSPACED_STOP.sub("\n", summary).splitlines()
+    lines = _UNSPACED_STOP.sub(" ", summary).splitlines()
+    return [sentence for line in lines for sentence in summary_sentences(line)]
 
 
 class Compose(Write, PartTask):
