@@ -11,6 +11,7 @@ import hsa_jax
 from hsa_jax.data import demo_models
 from hsa_jax.data.batching import collate
 from hsa_jax.data.generators import read_generator
+from hsa_jax.data.plain import PlainFeaturizer
 from hsa_jax.data.readers import Corpus
 from hsa_jax.errors import HsaError
 from hsa_jax.recipes import T5_SMALL
@@ -191,3 +192,18 @@ def test_long_and_untidy_text(trained):
 def test_a_closing_token_in_the_text_is_only_text():
     (ids,) = read_generator("demo:generator").encode(["a [SEP] b"])
     assert (ids.count(STOP), ids[-1], 2 + SHIFT in ids) == (1, STOP, False)
+
+
+@pytest.mark.parametrize(
+    ("summary", "prose", "target"),
+    [
+        ('A storm hit\r\nIt was "bad"\n\nWho pays?', False, 'A storm hit. It was "bad". Who pays?'),
+        ("a storm hit\nit was bad .", False, "a storm hit. it was bad ."),
+        ("A storm hit the\ntown on Monday.", False, "A storm hit the town on Monday."),
+        ("Storm hits town", False, "Storm hits town"),
+        ("Pros\nIt is new", True, "Pros\nIt is new"),
+    ],
+)
+def test_highlights_are_learnt_with_full_stops(summary, prose, target):
+    featurizer = PlainFeaturizer(read_generator("demo:generator"), 16, 16)
+    assert featurizer.target(hsa_jax.Example(0, "Text.", summary, prose=prose)) == target

@@ -25,7 +25,7 @@ from hsa_jax.protocols import Arrays, Featurizer, Finisher
 from hsa_jax.records import Example
 from hsa_jax.text.vocabulary import Vocabulary
 
-_VERSION = 4  # raise it whenever the same text and settings would give other features
+_VERSION = 5  # raise it whenever the same text and settings would give other features
 _BLOCK = 8_000_000  # bytes sent to other hosts at a time
 _MOST_DISTINCT_WORDS = 1_000_000  # beyond this the rarer half is forgotten, which bounds memory
 

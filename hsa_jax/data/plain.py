@@ -11,6 +11,7 @@ import numpy as np
 
 from hsa_jax.protocols import Arrays, Features
 from hsa_jax.records import Example, Passage
+from hsa_jax.text.sentences import with_stops
 from hsa_jax.text.vocabulary import Vocabulary
 from hsa_jax.tokens import STOP
 
@@ -47,7 +48,7 @@ class PlainFeaturizer:
         return Features({**reading.arrays, "target": np.array(target[: self.max_summary], np.int32)}, counts)
 
     def target(self, example: Example) -> str:
-        return example.summary
+        return example.summary if example.prose else with_stops(example.summary)
 
     def read(self, example: Example) -> Reading:
         text = self.prefix + example.document.strip().replace("\r\n", "\n")

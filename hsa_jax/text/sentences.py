@@ -13,6 +13,7 @@ from hsa_jax.text.layout import blocks
 # The splitter knows only Latin stops. These end Chinese, Japanese, Indic and Arabic-script sentences.
 _OTHER_STOP = re.compile(r"[。！？।॥؟۔]+[”’」』）]*\s*")
 _INCHES = re.compile(r'"(?<=\d")')  # the mark comes first, for a fast search
+_PUNCTUATED = re.compile(r"""[.!?…,;:。！？।॥؟۔][ "'”’」』)]*$""")
 _LONG_WORD = re.compile(r"(?<!\S)\S{500,}")
 # Text that runs on for longer, such as a transcript with no stops, is cut at a line's or a word's end.
 _LONGEST_SENTENCE = 2000
@@ -90,3 +91,15 @@ def summary_sentences(summary: str) -> list[str]:
     """A reference's lines, which often have no full stop; or its sentences, if it is one line."""
     lines = [" ".join(line.split()) for line in summary.splitlines() if line.strip()]
     return lines if len(lines) > 1 else sentence_texts(summary, sentence_spans(summary))
+
+
+def with_stops(summary: str) -> str:
+    """A reference of several lines as running text. Without stops, nothing would show where each ends."""
+    lines = [line.strip() for line in summary.splitlines() if line.strip()]
+    if len(lines) < 2:
+        return summary
+    cased = summary != summary.lower()
+    return " ".join(
+        line if _PUNCTUATED.search(line) or (cased and following[:1].islower()) else f"{line}."  # or wrapped
+        for line, following in itertools.pairwise([*lines, ""])
+    )
