@@ -2,7 +2,8 @@
 
 hsa --config generator:cpu --workdir DIR --config.data.train=PATHS --config.model.generator=NAME
 
-`:cpu` downloads T5-small, and sees 6,400 examples. The default is BART-base, for an accelerator.
+`:cpu` downloads T5-small, and sees 6,400 examples in about twenty minutes on two cores; docs/results.md has
+its scores. The default is BART-base, for an accelerator.
 """
 
 from typing import Any
