@@ -129,6 +129,15 @@ def test_a_written_line_of_another_polarity_is_dropped(trained, monkeypatch):
     assert model(MIXED, polarity="negative").summary == "The coins are old.\nThe maps are loud."
 
 
+def test_with_no_tagger_complaints_are_quoted_and_nothing_is_written(trained, monkeypatch):
+    monkeypatch.setattr(Compose, "compose", lambda *_: pytest.fail("it wrote"))
+    model = hsa_jax.load(trained("opinion_digest"))
+    model = dataclasses.replace(model, params={k: v for k, v in model.params.items() if k != "tagger"})
+    opinions = [{"phrase": "old coins", "polarity": "negative"}]
+    group = {"documents": [{"text": "The apples are new. The coins are old.", "opinions": opinions}]}
+    assert model(group, polarity="negative").summary == "The coins are old."
+
+
 def test_written_sentences_with_no_space_between_get_a_line_each(trained, monkeypatch):
     writing(monkeypatch, "The coins are old.The maps are loud.")
     assert hsa_jax.load(trained("opinion_digest"))(MIXED).summary == "The coins are old.\nThe maps are loud."

@@ -81,17 +81,17 @@ class OpinionDigest:
 
         def on_topic(written: list[list[str]]) -> list[list[str]]:
             """The generator leans to praise, so the tagger also reads what it wrote."""
-            if decoding.polarity is None:
-                return written
-            if not self.tagger.is_trained(params):  # so the rest are quoted
-                return [own if decoding.polarity == "positive" else [] for own in written]
             found = iter(self.tagger.find(params, [line for own in written for line in own]))
             return [
                 [line for line in own if decoding.polarity in {r.polarity for r in next(found)}]
                 for own in written
             ]
 
-        return self.generator.summaries(params, self.encoder, briefs, decoding, on_topic)
+        if decoding.polarity and self.tagger.is_trained(params):
+            return self.generator.summaries(params, self.encoder, briefs, decoding, on_topic)
+        if decoding.polarity in ("negative", "neutral"):  # with no tagger, nothing would catch praise
+            decoding = decoding.override(extractive=True)
+        return self.generator.summaries(params, self.encoder, briefs, decoding)
 
     def _require_aspect(self, aspect: str, examples: Sequence[Example]) -> None:
         if not self.kit.seeds and any(m.opinions is not None for e in examples for m in e.group):
